@@ -1,0 +1,1 @@
+"""Hydra's config groups. The defaults themselves are in the commands' dataclasses."""

@@ -1,0 +1,18 @@
+# @package _global_
+defaults:
+  - override /hydra/job_logging: none
+  - override /hydra/hydra_logging: none
+  - _self_
+
+hydra:
+  job:
+    chdir: false
+  help:
+    template: |
+      Groups, chosen with group=option:
+
+      $APP_CONFIG_GROUPS
+      Settings and their defaults, changed with key=value or group.key=value:
+
+      $CONFIG
+      Add -m to sweep over comma-separated values.

@@ -1,0 +1,6 @@
+defaults:
+  - extract_schema
+  - common
+  - nuclei: hovernet
+  - encoder: resnet50
+  - _self_

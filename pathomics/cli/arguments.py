@@ -1,0 +1,89 @@
+"""Rewrites arguments so that Hydra's grammar takes paths and names as the shell user means them."""
+
+import contextlib
+import glob
+import os
+import re
+import time
+from pathlib import Path
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+
+from pathomics.slides.names import find_slides
+
+_PATH_KEYS = re.compile(r"slide|cohort|out|roi|features|table|model|nuclei\.(weights|files)|encoder\.weights")
+_TEXT_KEYS = re.compile(r"label|columns\.\w+")
+_LIST_KEYS = re.compile(r"table_columns|positive|regions\.(classes|exclude)|patients|markers|covariates|categorical|scores")
+_SWEEP_FLAGS = ("-m", "--multirun")
+#: Sweeping these divides one piece of work, so their jobs share the output folder.
+_SHARING_KEYS = ("slide", "shard", "out")
+
+
+def _quoted(text: str) -> str:
+    literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    return QuotedString(literal, Quote.single).with_quotes()
+
+
+def _is_quoted(value: str) -> bool:
+    return len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+
+
+def _split_paths(value: str) -> list[str]:
+    """Split at commas, except those within the name of something that exists."""
+    pieces, paths = value.split(","), []
+    while pieces:
+        taken = next((count for count in range(len(pieces), 1, -1) if os.path.lexists(",".join(pieces[:count]))), 1)
+        paths.append(",".join(pieces[:taken]))
+        pieces = pieces[taken:]
+    return paths
+
+
+def _rewrite(key: str, value: str, sweeping: bool) -> str:
+    if _LIST_KEYS.fullmatch(key):
+        bracketed = value.startswith("[") and value.endswith("]")
+        if re.search(r"""^\[?['"]|, ?['"]|\],\[""", value):
+            return value if bracketed else f"[{value}]"
+        items = (value[1:-1] if bracketed else value).split(",")
+        return f"[{','.join(_quoted(item.strip()) for item in items if item.strip())}]"
+    is_path = _PATH_KEYS.fullmatch(key)
+    if not (is_path or _TEXT_KEYS.fullmatch(key)) or ((_is_quoted(value) or value == "null") and not os.path.lexists(value)):
+        return value
+    items = (_split_paths(value) if is_path else value.split(",")) if sweeping else [value]
+    if sweeping and key == "slide":
+        items = [str(path) for item in items for path in (find_slides(item) if _is_pattern(item) else [item])]
+    return ",".join(_quoted(os.path.expanduser(item) if is_path else item) for item in items)  # noqa: PTH111
+
+
+def _is_pattern(item: str) -> bool:
+    return glob.has_magic(item) and not os.path.lexists(item)
+
+
+def _is_sweep(override: str) -> bool:
+    with contextlib.suppress(HydraException):  # Hydra will explain what it cannot parse
+        return OverridesParser.create().parse_override(override).is_sweep_override()
+    return False
+
+
+def for_hydra(arguments: list[str], default_out: str) -> list[str]:
+    """The arguments with paths quoted, the sweep flag in front, and Hydra's own files sent under `out`."""
+    sweeping = any(argument in _SWEEP_FLAGS or argument == "hydra.mode=MULTIRUN" for argument in arguments)
+    flags, overrides, out = ["-m"] * sweeping, {}, default_out
+    for argument in arguments:
+        key, is_override, value = argument.partition("=")
+        if is_override and not key.startswith("-"):
+            overrides[key] = _rewrite(key.lstrip("+"), value, sweeping)
+            if key == "out":
+                out = value[1:-1] if _is_quoted(value) else _split_paths(value)[0] if sweeping else value
+        elif argument not in _SWEEP_FLAGS:
+            flags.append(argument)
+    # Jobs started within one second must not share a folder.
+    folder = _quoted(str(Path(out).expanduser() / "logs" / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.getpid()}"))
+    fixed = [key.lstrip("+") for key, value in overrides.items() if key in _SHARING_KEYS or not _is_sweep(f"{key}={value}")]
+    own = {
+        "hydra.run.dir": folder,
+        "hydra.sweep.dir": folder,
+        "hydra.job.config.override_dirname.exclude_keys": f"[{','.join(map(_quoted, fixed))}]",
+    }
+    return [*(f"{key}={value}" for key, value in (own | overrides).items()), *flags]

@@ -1,0 +1,35 @@
+"""Log lines, on the terminal and in a file."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_PREFIXES = {logging.WARNING: "Warning: ", logging.ERROR: "Error: "}
+
+
+class _Terminal(logging.Handler):
+    """Looks standard error up each time, because the progress bar replaces it while it is shown."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(_PREFIXES.get(record.levelno, "") + record.getMessage(), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def logging_to(path: Path) -> Iterator[None]:
+    logger = logging.getLogger("pathomics")
+    file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    handlers = (_Terminal(logging.INFO), file)
+    logger.setLevel(logging.DEBUG)
+    logger.propagate = False
+    logging.raiseExceptions = False  # a full disk is reported once, by the write that matters
+    for handler in handlers:
+        logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            logger.removeHandler(handler)
+            handler.close()

@@ -1,0 +1,112 @@
+"""Starts a command under Hydra. A user's mistake ends it with one message and a non-zero status."""
+
+import dataclasses
+import functools
+import logging
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from pathomics.cli.arguments import for_hydra
+from pathomics.cli.console import logging_to
+from pathomics.core.errors import PathomicsError
+from pathomics.core.files import fingerprint
+
+log = logging.getLogger(__name__)
+_LONGEST_FOLDER_NAME = 120
+
+
+class _ReportedError(Exception):
+    """A job has failed and said why. Hydra lets the other jobs of a sweep run, then raises this."""
+
+
+def _job_folder(out: str) -> Path:
+    """`out`, or in a sweep its subfolder for this job's values."""
+    running = HydraConfig.get()
+    shared = running.job.config.override_dirname.exclude_keys
+    swept = ",".join(text.lstrip("+") for text in running.overrides.task if text.lstrip("+").partition("=")[0] not in shared)
+    name = swept.replace("'", "")
+    if re.search(r"[/\\]", name) or len(name) > _LONGEST_FOLDER_NAME:
+        name = re.sub(r"[/\\]", "_", name)[:_LONGEST_FOLDER_NAME] + f"-{fingerprint(swept)[:8]}"
+    return Path(out) / name
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"{error.filename or 'A file'}: {error.strerror or error}. Check the path, its permissions and the free space."
+    return str(error)
+
+
+def _run_job(name: str, schema: type, command: Callable[[Any, Path], None], config: DictConfig) -> None:
+    running = HydraConfig.get()
+    with logging_to(Path(running.runtime.output_dir) / f"{name}.log"):
+        try:
+            # Merged anew, because a launcher may have sent the config to another process without its classes.
+            settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), config))
+            command(settings, _job_folder(config.out))
+        except (PathomicsError, OmegaConfBaseException, OSError) as error:
+            log.error("%s", _explain(error))
+            if "SUBMITIT_EXECUTOR" in os.environ:  # Hydra would catch an exception, and SLURM would show success
+                raise SystemExit(1) from None
+            raise _ReportedError from None
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    raise SystemExit(status)
+
+
+def _hydra_message(name: str, schema: type, error: Exception) -> str:
+    lines = [line for cause in (error, error.__cause__) if cause for line in str(cause).splitlines()]
+    unknown = re.match(r"Could not override '(.+)'\.", lines[0] if lines else "")
+    if unknown:
+        import difflib
+
+        top = {entry.name: entry.type for entry in dataclasses.fields(schema)}
+        keys = [*top, *(f"{key}.{entry.name}" for key, kind in top.items() if dataclasses.is_dataclass(kind) for entry in dataclasses.fields(kind))]
+        guess = "".join(f" Did you mean {key}=?" for key in difflib.get_close_matches(unknown[1], keys, 1))
+        lines = [f"{unknown[1]}= is not a setting of {name}.{guess}"]
+    useful = [line.strip() for line in lines if not re.match(r"\s*(full_key|object_type|reference_type|provider=|Config search|See http|$)", line)]
+    return f"{' '.join(useful)} See pathomics {name} --help."
+
+
+def launch(name: str, schema: type, command: Callable[[Any, Path], None], usage: str | None) -> None:
+    """Run `command(settings, out)` for the process's arguments, once or for each job of a sweep."""
+    ConfigStore.instance().store(f"{name}_schema", schema)
+    # Makes Hydra raise, where it would print a traceback and exit.
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    @functools.wraps(command)
+    def job(config: DictConfig) -> None:
+        _run_job(name, schema, command, config)
+
+    del job.__wrapped__
+    try:
+        if {"-h", "--help"} & set(sys.argv[1:]):
+            print(usage)
+        sys.argv[1:] = for_hydra(sys.argv[1:], schema.out)  # type: ignore[attr-defined]
+        hydra.main("pkg://pathomics.conf", name, version_base="1.3")(job)()
+    except _ReportedError:
+        raise SystemExit(1) from None
+    except (HydraException, OmegaConfBaseException) as error:
+        _fail(_hydra_message(name, schema, error))
+    except (PathomicsError, OSError) as error:
+        _fail(_explain(error))
+    except KeyboardInterrupt:
+        _fail("Interrupted. Finished work is kept; run the same command to go on.", 130)
+    except Exception as error:
+        if not type(error).__module__.startswith("submitit"):
+            raise
+        _fail("A cluster job failed. Its log is in the logs folder under out=.")

@@ -1,0 +1,1 @@
+"""Errors, settings, devices, files and tables."""

@@ -1,0 +1,150 @@
+"""Every extraction setting and its default. The command line's schema is made from these classes."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
+
+from pathomics.core.errors import PathomicsError, listing
+
+T = TypeVar("T")
+
+FAMILIES = ("pNUC", "pMENV", "pSCSD")
+NETWORK_MPP = 0.25
+PATCH_PX = 256
+
+
+def check_choice(key: str, value: object, choices: Collection[object]) -> None:
+    if value not in choices:
+        raise PathomicsError(f"{key} cannot be {value!r}. Use one of: {listing(choices, 20)}.")
+
+
+def check_range(key: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise PathomicsError(f"{key}={value} is out of range. Use a value from {low:g} to {high:g}.")
+
+
+def check_families(families: Collection[str]) -> None:
+    for family in families or [""]:
+        check_choice("families", family, FAMILIES)
+
+
+def part_of(whole: Any, kind: type[T]) -> T:
+    """The settings of class `kind` that a larger set of settings holds."""
+    return kind(**{entry.name: getattr(whole, entry.name) for entry in fields(kind)})  # type: ignore[arg-type]
+
+
+@dataclass
+class TissueSettings:
+    """CLAM's steps at a fixed pixel size, with areas in mm²."""
+
+    mpp: float = 8.0
+    saturation: int = 8
+    median_px: int = 7
+    closing_px: int = 4
+    min_area_mm2: float = 0.01
+    min_hole_mm2: float = 0.01
+
+    def __post_init__(self) -> None:
+        check_range("tissue.mpp", self.mpp, 2, 64)
+        check_range("tissue.saturation", self.saturation, -1, 254)
+        check_choice("tissue.median_px", self.median_px, range(1, 32, 2))
+        check_range("tissue.closing_px", self.closing_px, 1, 64)
+        check_range("tissue.min_area_mm2", self.min_area_mm2, 0, 1000)
+        check_range("tissue.min_hole_mm2", self.min_hole_mm2, 0, 1000)
+
+
+@dataclass
+class RegionSettings:
+    """How an annotation file becomes a region. No `classes` means all; `exact` leaves the tissue mask out of it."""
+
+    classes: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=lambda: ["Ignore*"])
+    exact: bool = False
+    qupath_crops: bool = True
+
+
+@dataclass
+class NucleiSettings:
+    """`window_px` replaces the network's own input size, which changes its output."""
+
+    model: str = "hovernet"
+    weights: str | None = None
+    window_px: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("nuclei", self.model, ("hovernet", "lite"))
+        check_choice("nuclei.window_px", self.window_px, (None, *range(256, 1089, 64)))
+
+
+@dataclass
+class EncoderSettings:
+    name: str = "resnet50"
+    weights: str | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("encoder.name", self.name, ("resnet50",))
+
+
+@dataclass
+class DensitySettings:
+    """`full_scale` nuclei of one type in a cell give that colour its greatest value."""
+
+    cell_um: float = 16.0
+    full_scale: int = 8
+
+    def __post_init__(self) -> None:
+        check_range("density.cell_um", self.cell_um, 8, 256)
+        check_range("density.full_scale", self.full_scale, 1, 10_000)
+
+
+@dataclass
+class PoolingSettings:
+    """Which nuclei pNUC describes, and whether by the 105 default measurements or by all 116."""
+
+    cell_type: str = "tumour"
+    all_measurements: bool = False
+
+
+@dataclass
+class ExtractionSettings:
+    """What is computed. Slides are comparable when these agree."""
+
+    families: list[str] = field(default_factory=lambda: list(FAMILIES))
+    target_mpp: float = NETWORK_MPP
+    tissue: TissueSettings = field(default_factory=TissueSettings)
+    regions: RegionSettings = field(default_factory=RegionSettings)
+    nuclei: NucleiSettings = field(default_factory=NucleiSettings)
+    encoder: EncoderSettings = field(default_factory=EncoderSettings)
+    density: DensitySettings = field(default_factory=DensitySettings)
+    pooling: PoolingSettings = field(default_factory=PoolingSettings)
+
+    def __post_init__(self) -> None:
+        check_families(self.families)
+        check_range("target_mpp", self.target_mpp, 0.1, 16)
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "ExtractionSettings":
+        """The reverse of `dataclasses.asdict`; what is left out takes its default."""
+        default = cls()
+        return cls(
+            **{
+                key: type(getattr(default, key))(**value) if isinstance(value, dict) else value
+                for key, value in values.items()
+            }
+        )
+
+
+@dataclass
+class ComputeSettings:
+    """How it is computed. `precision=auto` runs the nucleus network in guarded half precision on CUDA."""
+
+    device: str = "auto"
+    threads: int | None = None
+    batch_size: int | None = None
+    precision: str = "auto"
+    compile: bool = False
+
+    def __post_init__(self) -> None:
+        check_range("threads", self.threads, 1, 256)
+        check_range("batch_size", self.batch_size, 1, 1024)
+        check_choice("precision", self.precision, ("auto", "float32", "float16"))

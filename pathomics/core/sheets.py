@@ -1,0 +1,68 @@
+"""The cells of a CSV, TSV, Excel or Parquet file, as text."""
+
+import csv
+import gzip
+import io
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from pathomics.core.errors import PathomicsError
+
+Cells = list[list[str]]
+MAX_BYTES = 1 << 30
+_DELIMITERS = ",\t;|"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def _excel_sheets(path: Path) -> Iterator[tuple[str, Cells]]:
+    import openpyxl
+
+    with path.open("rb") as file:
+        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+            sheet.reset_dimensions()
+            rows = [["" if cell is None else str(cell) for cell in row] for row in sheet.iter_rows(values_only=True)]
+            width = max(map(len, rows), default=0)
+            yield f"sheet {sheet.title}", [row + [""] * (width - len(row)) for row in rows]
+
+
+def _parquet_cells(path: Path) -> Cells:
+    from pyarrow import parquet
+
+    table = parquet.read_table(path)
+    columns = [["" if cell is None else str(cell) for cell in column.to_pylist()] for column in table.columns]
+    return [table.column_names, *map(list, zip(*columns, strict=True))]
+
+
+def _delimited(path: Path, header_lines: int) -> Iterator[tuple[str, Cells]]:
+    from charset_normalizer import from_bytes
+
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise ValueError("it unpacks to more than the limit of 1 GB")
+    decoded = from_bytes(content, cp_isolation=_ENCODINGS).best()
+    if decoded is None:
+        raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252")
+    text = str(decoded).removeprefix("\ufeff")
+    top = "".join(text[:1_000_000].splitlines()[:header_lines])
+    for delimiter in sorted(_DELIMITERS, key=top.count, reverse=True):
+        yield delimiter, list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True))
+
+
+def readings(path: Path, header_lines: int) -> Iterator[tuple[str, Cells]]:
+    """Each way to read the file, the likeliest first: a delimiter or a sheet's name, and the rows that it gives."""
+    if not path.is_file():
+        raise PathomicsError(f"The table {path} does not exist. Check the path.")
+    suffix = path.suffix.lower()
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError("it is over the limit of 1 GB")
+        if suffix in (".xlsx", ".xlsm"):
+            yield from _excel_sheets(path)
+        elif suffix == ".parquet":
+            yield "", _parquet_cells(path)
+        else:
+            yield from _delimited(path, header_lines)
+    except (OSError, EOFError, ValueError, KeyError, csv.Error, zipfile.BadZipFile) as error:
+        raise PathomicsError(f"The table {path} cannot be read: {error}. Save it as CSV (UTF-8) or .xlsx.") from error

@@ -1,0 +1,182 @@
+"""Tables as people keep them. Every cell is text until a caller asks for numbers, so that ids keep their form."""
+
+import csv
+import io
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.files import write_text
+from pathomics.core.sheets import Cells, readings
+
+_HEADER_WITHIN = 30
+_MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "#div/0!", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?"}
+    | {"missing", "unknown", "not available", "[not available]", "[not applicable]", "[unknown]", "[not evaluated]"}
+)
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_SPACED = re.compile(r"[+-]?\d{1,3}([\s'\N{RIGHT SINGLE QUOTATION MARK}]\d{3})+([.,]\d+)?")
+#: By decimal mark, a number whose thousands are set off with the other mark.
+_GROUPED = {".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"), ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?")}
+
+
+def folded(text: str) -> str:
+    """For comparing names: letter case, spaces and underscores make no difference."""
+    return " ".join(text.replace("_", " ").split()).casefold()
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in _MISSING
+
+
+def _clean(cell: str) -> str:
+    cell = cell.strip()
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFC", cell.strip("\u200b\ufeff"))
+    # The apostrophe that keeps text from being a formula, as in the tables that we write.
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
+def parse_number(cell: str, mark: str) -> float | None:
+    """The cell's value if `mark` is the decimal mark, or None if it is then no number."""
+    cell = cell.replace("\N{MINUS SIGN}", "-")
+    other = "," if mark == "." else "."
+    if _SPACED.fullmatch(cell):
+        cell = re.sub(r"[^\d.,+-]", "", cell)
+    elif _GROUPED[mark].fullmatch(cell):
+        cell = cell.replace(other, "")
+    if other in cell or not _PLAIN.fullmatch(cell := cell.replace(",", ".")):
+        return None
+    return float(cell)
+
+
+@dataclass(frozen=True)
+class Table:
+    """`rows` gives the number that each row has in the file, for messages."""
+
+    path: Path
+    columns: dict[str, list[str]]
+    rows: list[int]
+    delimiter: str
+
+    def find(self, name: str) -> str | None:
+        """The column's name as the file spells it."""
+        matches = [name] if name in self.columns else [own for own in self.columns if folded(own) == folded(name)]
+        if len(matches) > 1:
+            raise PathomicsError(f"In {self.path}, {name} could be any of {listing(matches)}. Spell it exactly.")
+        return matches[0] if matches else None
+
+    def require(self, name: str, fix: str) -> str:
+        found = self.find(name)
+        if found is None:
+            raise PathomicsError(f"{self.path} has no column {name}; it has {listing(self.columns, 15)}. {fix}")
+        return found
+
+    def error(self, index: int, column: str, problem: str) -> PathomicsError:
+        cell = self.columns[column][index]
+        return PathomicsError(f"{self.path}, row {self.rows[index]}, column {column}: {cell!r} {problem}")
+
+    def numbers(self, column: str) -> list[float]:
+        """NaN where a cell is missing. The decimal mark is whichever of point and comma reads the whole column."""
+        cells = self.columns[column]
+        if self.delimiter != ";" and all(map(_PLAIN.fullmatch, cells)):
+            return self._finite(column, list(map(float, cells)))
+        point, comma = ([math.nan if is_missing(cell) else parse_number(cell, mark) for cell in cells] for mark in ".,")
+        if None in point and None in comma:
+            index = (point if point.count(None) <= comma.count(None) else comma).index(None)
+            raise self.error(index, column, "is not a number like the rest. Correct it, or leave it empty.")
+        if None not in point and None not in comma:
+            for index, cell in enumerate(cells):
+                # A point may set off thousands only where semicolons part the cells.
+                if not is_missing(cell) and point[index] != comma[index] and ("," in cell) != (self.delimiter == ";"):
+                    mark = self._evident_mark()
+                    if mark is None:
+                        problem = "could have a decimal mark or a thousands mark. Save numbers without thousands marks."
+                        raise self.error(index, column, problem)
+                    return self._finite(column, point if mark == "." else comma)
+        return self._finite(column, comma if None in point or (None not in comma and self.delimiter == ";") else point)
+
+    def _evident_mark(self) -> str | None:
+        """The decimal mark, if the cells that can be read in only one way agree on it."""
+        marks = set()
+        for cells in self.columns.values():
+            for cell in cells:
+                possible = [mark for mark in ".," if parse_number(cell, mark) is not None]
+                marks.update(possible if len(possible) == 1 else ())
+        return marks.pop() if len(marks) == 1 else None
+
+    def _finite(self, column: str, values: list) -> list[float]:
+        if math.inf in values or -math.inf in values:
+            raise self.error(list(map(abs, values)).index(math.inf), column, "is too large. Correct it.")
+        return values
+
+    def is_numeric(self, column: str) -> bool:
+        """Whether most cells hold a number, so that one typing error does not turn a measurement into categories."""
+        present = [cell for cell in self.columns[column][:2000] if not is_missing(cell)][:200]
+        numeric = sum(bool(_PLAIN.fullmatch(cell.strip("<>=% ").replace(",", ""))) or parse_number(cell, ",") is not None for cell in present)
+        return 2 * numeric >= len(present)
+
+
+def _table_from(path: Path, cells: Cells, start: int, delimiter: str) -> Table:
+    header = [_clean(cell) for cell in cells[start]]
+    named = [(place, name) for place, name in enumerate(header) if name]
+    if len({name for _, name in named}) < len(named):
+        repeated = sorted({name for _, name in named if header.count(name) > 1})
+        raise PathomicsError(f"{path} has more than one column called {listing(repeated)}. Rename or remove one.")
+    rows, numbers = [], []
+    for number, raw in enumerate(cells[start + 1 :], start + 2):
+        row = [_clean(cell) for cell in raw]
+        # TCGA's Biotab files follow the header with a line of other names and one of CDE ids.
+        if any(cell.startswith("CDE_ID:") for cell in row[:3]):
+            rows, numbers = [], []
+        elif any(row) and row != header and not (row[0].startswith("#") and not any(row[1:])):
+            if any(row[len(header) :]) or len(row) <= named[-1][0]:
+                raise PathomicsError(
+                    f"{path}, row {number} has {len(row)} cells but the header has {len(header)}. "
+                    "Complete or remove that row, and quote text that holds the separator."
+                )
+            rows.append(row)
+            numbers.append(number)
+    if not rows:
+        raise PathomicsError(f"{path} has a header but no rows. Fill it in.")
+    return Table(path, {name: [row[place] for row in rows] for place, name in named}, numbers, delimiter)
+
+
+def read_table(path: Path, key: str, fix: str) -> Table:
+    """Read the table whose header holds the column `key`. `fix` tells the user what to do if none does."""
+    tables: dict[str, Table] = {}
+    widest: list[str] = []
+    for reading, cells in readings(path, _HEADER_WITHIN):
+        top = cells[:_HEADER_WITHIN]
+        widest = max([widest, *([cell for cell in row if cell.strip()] for row in top)], key=len)
+        starts = [place for place, row in enumerate(top) if folded(key) in (folded(_clean(cell)) for cell in row)]
+        if starts:
+            # A title may be that one word; the header is the fuller line.
+            start = max(starts, key=lambda place: sum(map(bool, top[place])))
+            tables[reading] = _table_from(path, cells, start, reading)
+            if not reading.startswith("sheet"):
+                break
+    if len(tables) > 1:
+        raise PathomicsError(f"{path} has a {key} column in {listing(tables)}. Save the one you mean as its own file.")
+    if not tables:
+        raise PathomicsError(f"{path} has no column {key}; its header seems to be: {listing(widest, 15)}. {fix}")
+    return next(iter(tables.values()))
+
+
+def _as_cell(value: object) -> object:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else repr(float(value))
+    formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS) and not _PLAIN.fullmatch(value)
+    return f"'{value}" if formula else value
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write CSV in which no text can be taken for a spreadsheet formula."""
+    text = io.StringIO()
+    csv.writer(text).writerows([_as_cell(value) for value in row] for row in (header, *rows))
+    write_text(path, text.getvalue())

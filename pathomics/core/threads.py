@@ -1,0 +1,52 @@
+"""Bounded, ordered work on threads."""
+
+import contextlib
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+# Each thread holds blocks and, on a CPU, a network's activations; more than this must be asked for.
+_MOST_THREADS = 16
+
+
+def default_threads(share: int = 1) -> int:
+    """One of `share` equal parts of the cores that this process may use: its affinity, quota and SLURM allowance."""
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    if os.environ.get("SLURM_CPUS_PER_TASK", "").isdecimal():
+        limits.append(int(os.environ["SLURM_CPUS_PER_TASK"]))
+    with contextlib.suppress(OSError, ValueError):  # no such file, or a quota of "max"
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        limits.append(-(-quota // period))
+    return min(max(min(limits) // share, 1), _MOST_THREADS)
+
+
+def ordered_map(pool: Executor, function: Callable[[A], B], items: Iterable[A], ahead: int) -> Iterator[B]:
+    """`map` on a pool that draws at most `ahead` items beyond the result last taken."""
+    running: deque[Future[B]] = deque()
+    try:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > ahead:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        for future in running:
+            future.cancel()
+
+
+class Threads(ThreadPoolExecutor):
+    """A pool whose `stream` keeps every thread fed without running far ahead."""
+
+    def __init__(self, count: int | None = None, initializer: Callable[[], object] | None = None) -> None:
+        self.count = count or default_threads()
+        super().__init__(self.count, "pathomics", initializer)
+
+    def stream(self, function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
+        return ordered_map(self, function, items, self.count + 1)

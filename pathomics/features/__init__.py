@@ -1,0 +1,1 @@
+"""Nucleus measurements, embeddings, density maps and pooling."""

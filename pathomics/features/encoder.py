@@ -1,0 +1,59 @@
+"""ResNet50 as CLAM uses it: the original ImageNet weights, through the third stage, averaged."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from pathomics.core.errors import PathomicsError
+from pathomics.core.inference import Runner, fold_batch_norms
+from pathomics.core.resnet import ResNetTrunk, standardise
+from pathomics.core.settings import PATCH_PX, ComputeSettings, EncoderSettings
+from pathomics.core.weights import digest_of, download, read_tensors
+
+RESNET_REPOSITORY = "timm/resnet50.tv_in1k"
+
+
+class _ThirdStage(nn.Module):
+    def __init__(self, trunk: nn.Module) -> None:
+        super().__init__()
+        self.trunk = trunk
+
+    def forward(self, rgb: Tensor) -> tuple[Tensor]:
+        return (self.trunk(standardise(rgb))[-1],)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """`patches` gives each patch's embedding, `maps` an image's activations. `weights` is a digest of the tensors."""
+
+    patches: Runner
+    maps: Runner
+    weights: str
+    width: int = 1024
+
+
+def load_encoder(settings: EncoderSettings, device: torch.device, compute: ComputeSettings) -> Encoder:
+    """Always float32: it is a small part of the work, and half precision would not match torchvision to 1e-4."""
+    advice = "Fetch it on another machine and pass encoder.weights=FILE."
+    path = Path(settings.weights).expanduser() if settings.weights else download(RESNET_REPOSITORY, "model.safetensors", advice)
+    with torch.device("meta"):  # random starting values would only be overwritten
+        trunk = ResNetTrunk(depths=(3, 4, 6), bottleneck=True)
+    try:
+        trunk.load_imagenet(read_tensors(path))
+    except RuntimeError as error:
+        raise PathomicsError(
+            f"{path} does not hold a ResNet50. Give encoder.weights= the model.safetensors of {RESNET_REPOSITORY}."
+        ) from error
+    weights = digest_of(trunk.state_dict())
+    module = _ThirdStage(fold_batch_norms(trunk))
+    patches = Runner(
+        settings.name,
+        module,
+        device,
+        side_px=PATCH_PX,
+        finish=lambda outputs: (outputs[0].mean((2, 3)).cpu(),),
+        batch_size=compute.batch_size,
+    )
+    return Encoder(patches, Runner(settings.name, module, device, side_px=PATCH_PX, batch_size=1), weights)

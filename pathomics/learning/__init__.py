@@ -1,0 +1,1 @@
+"""Learners, selection, validation and the saved model."""

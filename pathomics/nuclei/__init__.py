@@ -1,0 +1,1 @@
+"""Nucleus networks and the decoder of their maps."""

@@ -1,0 +1,55 @@
+"""`lite`: three stages of ResNet18 and a light decoder that predict HoVer-Net's three maps."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pathomics.core.resnet import ResNetTrunk, standardise
+
+# CoNSeP's other, inflammatory, epithelial and spindle. Its epithelial class holds normal cells too.
+TYPE_NAMES: tuple[str, ...] = ("other", "lymphocyte", "tumour", "stroma")
+
+
+def _conv_norm_relu(inputs: int, outputs: int, size: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+class _Merge(nn.Module):
+    """Doubles the resolution of coarse features and refines them with finer ones."""
+
+    def __init__(self, coarse: int, fine: int, outputs: int) -> None:
+        super().__init__()
+        self.coarse = nn.Conv2d(coarse, outputs, 1, bias=False)
+        self.fine = nn.Conv2d(fine, outputs, 1, bias=False)
+        self.refine = _conv_norm_relu(outputs, outputs, 3)
+
+    def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
+        return self.refine(self.fine(fine) + functional.interpolate(self.coarse(coarse), scale_factor=2.0))
+
+
+class Lite(nn.Module):
+    """Maps RGB in 0..1 to a nucleus logit, two distances and, at a quarter of the size, type logits."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.trunk = ResNetTrunk(depths=(2, 2, 2), bottleneck=False)
+        self.merge8 = _Merge(256, 128, 96)
+        self.merge4 = _Merge(96, 64, 64)
+        self.refine4 = _conv_norm_relu(64, 64, 3)
+        self.merge2 = _Merge(64, 64, 32)
+        self.outline = nn.Conv2d(32, 3 * 4, 3, padding=1)
+        # A nucleus has one type, so a quarter of the resolution is enough.
+        self.type_detail = nn.Conv2d(64, len(TYPE_NAMES), 1)
+        self.type_context = nn.Conv2d(96, len(TYPE_NAMES), 1)
+
+    def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        half, quarter, eighth, sixteenth = self.trunk(standardise(rgb))
+        eighth = self.merge8(sixteenth, eighth)
+        quarter = self.merge4(eighth, quarter)
+        quarter = quarter + self.refine4(quarter)
+        outline = functional.pixel_shuffle(self.outline(self.merge2(quarter, half)), 2)
+        types = self.type_detail(quarter) + functional.interpolate(self.type_context(eighth), scale_factor=2.0)
+        return outline[:, 0], outline[:, 1:], types

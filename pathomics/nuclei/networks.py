@@ -1,0 +1,119 @@
+"""The nucleus networks with their weights, ready to find nuclei in a stream of blocks."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from pathomics.core.errors import PathomicsError
+from pathomics.core.inference import Outputs, Runner, fold_batch_norms
+from pathomics.core.settings import ComputeSettings, NucleiSettings
+from pathomics.core.threads import Threads
+from pathomics.core.weights import digest_of, download, read_tensors
+from pathomics.nuclei import hovernet, lite
+from pathomics.nuclei.decoder import Decoder
+from pathomics.nuclei.instances import Nuclei
+from pathomics.slides.grid import BlockPixels, Tiling
+from pathomics.slides.reader import Plane
+
+T = TypeVar("T")
+
+HOVERNET_REPOSITORY, HOVERNET_FILE = "TIACentre/TIAToolbox_pretrained_weights", "hovernet_fast-pannuke.pth"
+LITE_WEIGHTS = Path(__file__).with_name("lite.safetensors")
+COARSEST_MPP = 1.0
+
+
+def check_resolution(plane: Plane) -> None:
+    coarsest = max(*plane.slide.mpp, plane.mpp)
+    if coarsest > COARSEST_MPP * 1.02:
+        raise PathomicsError(
+            f"{plane.slide.name} is too coarse for nuclei at {coarsest:g} µm/px; the limit is {COARSEST_MPP:g}. "
+            "Use a scan at 10x or more, correct mpp= or target_mpp=, or ask for families=[pMENV] alone."
+        )
+
+
+@dataclass(frozen=True)
+class NucleusFinder:
+    """A network on a device. `weights` is a digest of its tensors."""
+
+    runner: Runner
+    tiling: Tiling
+    type_names: tuple[str, ...]
+    weights: str
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        module: nn.Module,
+        tiling: Tiling,
+        type_names: tuple[str, ...],
+        weights: str,
+        device: torch.device,
+        compute: ComputeSettings,
+    ) -> "NucleusFinder":
+        """`module` gives a nucleus logit, two distances and type logits, over its whole window or the centre."""
+
+        def finish(outputs: Outputs) -> Outputs:
+            logit, distances, type_logits = outputs
+            types = type_logits.max(1).indices.to(torch.uint8) + 1
+            coarser = logit.shape[1] // types.shape[1]
+            kinds = (logit >= 0).unflatten(1, (-1, coarser)) * types.repeat_interleave(coarser, 2)[:, :, None]
+            start = (logit.shape[1] - tiling.output_px) // 2
+            centre = slice(start, start + tiling.output_px)
+            return kinds.flatten(1, 2)[:, centre, centre], distances[:, :, centre, centre]
+
+        runner = Runner(
+            name,
+            module,
+            device,
+            side_px=tiling.window_px,
+            finish=finish,
+            half=compute.precision == "float16" or (compute.precision == "auto" and device.type == "cuda"),
+            batch_size=compute.batch_size,
+            compile=compute.compile,
+        )
+        return cls(runner, tiling, type_names, weights)
+
+    def find(
+        self, blocks: Iterable[BlockPixels], count: int, plane: Plane, threads: Threads, describe: Callable[[Nuclei], T]
+    ) -> Iterator[T]:
+        """`describe` of the nuclei in `count` blocks of a plane, a set at a time."""
+        margin, side = self.tiling.margin_px, self.tiling.window_px
+        jobs = ((pixels, pixels.squares(pixels.block.windows - margin, side)) for pixels in blocks)
+        maps = self.runner.stream(threads, jobs)
+        return Decoder(plane.extent, count).stream(maps, self.runner.device, threads, describe)
+
+
+def load_finder(settings: NucleiSettings, device: torch.device, compute: ComputeSettings) -> NucleusFinder:
+    if settings.weights:
+        path = Path(settings.weights).expanduser()
+    elif settings.model == "lite":
+        path = LITE_WEIGHTS
+    else:
+        path = download(
+            HOVERNET_REPOSITORY,
+            HOVERNET_FILE,
+            "Fetch it on another machine and pass nuclei.weights=FILE, or use the small built-in network: nuclei=lite.",
+        )
+    tensors = read_tensors(path)
+    module: nn.Module
+    try:
+        if settings.model == "lite":
+            module, window, margin, type_names = lite.Lite(), 576, 32, lite.TYPE_NAMES
+            module.load_state_dict(tensors)
+            fold_batch_norms(module)
+        else:
+            module, window, margin, type_names = hovernet.HoverNet(tensors), 256, 46, hovernet.TYPE_NAMES
+    except (hovernet.CheckpointError, RuntimeError) as error:
+        expected = 'the six-type "fast" HoVer-Net trained on PanNuke' if settings.model == "hovernet" else "lite"
+        raise PathomicsError(
+            f"{path} does not hold the weights of {expected}: {' '.join(str(error).split())[:160]}. "
+            f"Check nuclei= and nuclei.weights=; HoVer-Net's file is {HOVERNET_FILE}."
+        ) from error
+    window = settings.window_px or window
+    tiling = Tiling(window, window - 2 * margin)
+    return NucleusFinder.of(settings.model, module, tiling, type_names, digest_of(tensors), device, compute)

@@ -1,0 +1,1 @@
+"""The streaming pass, the cohort runner and the study."""

@@ -1,0 +1,87 @@
+"""Extraction of many slides: which they are, running them, and the record of what became of each."""
+
+import base64
+import json
+import logging
+from dataclasses import asdict, fields
+from pathlib import Path
+
+from pathomics.cohort.slides import Columns, slide_rows
+from pathomics.core.errors import PathomicsError
+from pathomics.core.files import write_text
+from pathomics.core.tables import read_table, write_table
+from pathomics.pipeline.claims import BOOKKEEPING
+from pathomics.pipeline.jobs import Outcome, Plan, SlideJob, check_jobs
+from pathomics.pipeline.supervisor import Watcher, run_slides
+from pathomics.report.pages import write_page
+from pathomics.slides.names import find_slides
+
+log = logging.getLogger(__name__)
+RUN_TABLE, CONTACT_SHEET = "extraction.csv", "contact_sheet.html"
+
+
+def gather_jobs(
+    slide: str | None, cohort: Path | None, columns: Columns, roi: Path | None, mpp: float | None
+) -> list[SlideJob]:
+    """The slides of a pattern or of a cohort table. A table's own `roi` and `mpp` cells come before the arguments."""
+    if (slide is None) == (cohort is None):
+        raise PathomicsError("Give either slide= (a file, folder or glob) or cohort= (a table with a slide column).")
+    if roi and not roi.exists():
+        raise PathomicsError(f"roi={roi} does not exist. Give an annotation file, or a folder of them.")
+    if cohort is None:
+        jobs = [SlideJob(path, path.stem, roi, mpp) for path in find_slides(str(slide))]
+    else:
+        table = read_table(cohort, columns.slide, "Name the column of slide files with columns.slide=.")
+        rows = slide_rows(table, columns)
+        for row, number in zip(rows, table.rows, strict=True):
+            if row.excluded or not row.path:
+                log.warning("%s, row %d is left out: %s", cohort, number, row.excluded or "it names no slide")
+        rows = [row for row in rows if not row.excluded]
+        # Where other rows have a ROI, an empty cell is a missing ROI and never the whole slide.
+        drawn = any(row.roi for row in rows)
+        jobs = [
+            SlideJob(row.path, row.slide_id, row.roi or roi, mpp if row.mpp is None else row.mpp, needs_roi=drawn)
+            for row in rows
+            if row.path
+        ]
+        if not jobs:
+            raise PathomicsError(f"{cohort} names no slide to extract. Fill in its {columns.slide} column.")
+    if roi and roi.is_file() and sum(job.roi == roi for job in jobs) > 1:
+        raise PathomicsError(f"roi={roi} is one file, for several slides. Give a folder with a file named after each.")
+    check_jobs(jobs)
+    return jobs
+
+
+class _Recorder(Watcher):
+    """Keeps each outcome as it comes, so that jobs which share a folder also share one table."""
+
+    def __init__(self, out: Path, watcher: Watcher) -> None:
+        self._folder, self._watcher = out / BOOKKEEPING, watcher
+
+    def advanced(self, slide_id: str, done_mm2: float, total_mm2: float) -> None:
+        self._watcher.advanced(slide_id, done_mm2, total_mm2)
+
+    def finished(self, outcome: Outcome) -> None:
+        self._watcher.finished(outcome)
+        record = asdict(outcome) | {"thumbnail": base64.b64encode(outcome.thumbnail).decode()}
+        write_text(self._folder / f"{outcome.slide_id}.json", json.dumps(record))
+
+
+def _write_overview(out: Path) -> None:
+    """The table and the contact sheet of every slide that any job has taken up in this folder."""
+    written: list[dict] | None = None
+    # Another job may record a slide while this one writes; the last to finish must not leave it out.
+    while written != (records := [json.loads(path.read_bytes()) for path in sorted((out / BOOKKEEPING).glob("*.json"))]):
+        header = [entry.name for entry in fields(Outcome) if entry.name != "thumbnail"]
+        write_table(out / RUN_TABLE, header, ([record[name] for name in header] for record in records))
+        pictured = {path.stem for path in out.glob("pictures/*.png")}
+        write_page(out / CONTACT_SHEET, "contact_sheet.html", slides=records, pictured=pictured)
+        written = records
+
+
+def extract_slides(plan: Plan, jobs: list[SlideJob], watcher: Watcher | None = None) -> list[Outcome]:
+    """Extract each slide in a worker process, going on past those that fail."""
+    plan.out.mkdir(parents=True, exist_ok=True)
+    outcomes = run_slides(plan, jobs, _Recorder(plan.out, watcher or Watcher()))
+    _write_overview(plan.out)
+    return outcomes

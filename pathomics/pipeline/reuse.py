@@ -1,0 +1,70 @@
+"""Decides which stages of an existing slide file stand, and whether the rest may be replaced."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import shapely
+
+from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.files import file_digest, fingerprint
+from pathomics.core.settings import ExtractionSettings
+from pathomics.slides.reader import Slide
+from pathomics.store.reader import SlideFile
+from pathomics.store.stages import Stage, differences, lineage
+
+
+def keyed(prefix: str, settings: Any) -> dict[str, Any]:
+    """Settings under the names that a user types."""
+    return {f"{prefix}.{key}": value for key, value in asdict(settings).items()}
+
+
+def file_stamp(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns]
+
+
+def mask_stage(
+    path: Path, slide: Slide, roi: shapely.MultiPolygon | None, settings: ExtractionSettings, old: SlideFile | None
+) -> Stage:
+    # A file with the size and time that it had is not read through again.
+    untouched = old and old.file.attrs["file_stamp"].tolist() == file_stamp(path)
+    return Stage(
+        {"target_mpp": settings.target_mpp, "roi": roi is not None}
+        | keyed("tissue", settings.tissue)
+        | ({} if roi is None else keyed("regions", settings.regions)),
+        {
+            "slide": old.stages["mask"].inputs["slide"] if old and untouched else file_digest(path),
+            "companions": slide.source.identity,
+            "mpp": list(slide.mpp),
+            "roi": None if roi is None else fingerprint(shapely.to_wkb(roi.normalize(), hex=True)),
+        },
+    )
+
+
+def _setting_changes(name: str, old: Stage, new: Stage) -> list[str]:
+    before = old.settings
+    if name != "mask":
+        return differences(before, new.settings)
+    if new.settings["roi"] and not before["roi"]:  # a first ROI is a changed input, whereas a forgotten one is a mistake
+        before = new.settings | before | {"roi": True}
+    same_slide = old.inputs["slide"] == new.inputs["slide"]
+    sizes = differences({"mpp": old.inputs["mpp"]}, {"mpp": new.inputs["mpp"]}) if same_slide else []
+    return differences(before, new.settings) + sizes
+
+
+def stages_to_keep(old: SlideFile, wanted: dict[str, Stage], *, overwrite: bool) -> dict[str, Stage]:
+    """The stages of `old` that still hold, whether this run asks for them or not."""
+    existing = old.stages
+    shared = [name for name in wanted if name in existing]
+    changes = [change for name in shared for change in _setting_changes(name, existing[name], wanted[name])]
+    if changes and not overwrite:
+        raise PathomicsError(
+            f"{old.path} was made with other settings ({listing(changes, 4)} now). "
+            "Use another out=, or overwrite=true to replace it."
+        )
+    outdated = {name for name in shared if existing[name] != wanted[name]}
+    kept = {name: stage for name, stage in existing.items() if not outdated.intersection(lineage(name))}
+    if overwrite and wanted.keys() <= kept.keys():  # nothing differs, so doing it again is all that can be meant
+        return {name: stage for name, stage in kept.items() if name not in wanted}
+    return kept

@@ -1,0 +1,131 @@
+"""One reader for every format, working in microns."""
+
+import math
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from pathomics.core.errors import PathomicsError
+from pathomics.core.threads import Threads
+from pathomics.slides.sources import Box, Source, open_source
+
+# What a scanner can state. Beyond this a file's value is a screen's or printer's dpi, or has the wrong unit.
+PLAUSIBLE_MPP = (0.08, 4.5)
+_ALLOWED_MPP = (0.02, 64.0)
+SAME_SCALE_TOLERANCE = 0.02
+MAX_SIDE_MM = 150
+_PIECE_PX = 2048
+
+
+class Slide:
+    """An open slide. `mpp` is the size of a level-0 pixel in microns, across and down."""
+
+    def __init__(self, source: Source, name: str, mpp: float | None = None) -> None:
+        self.source, self.name = source, name
+        self.width, self.height = source.level_sizes[0]
+        self.mpp_source = "file" if mpp is None else "setting"
+        self.mpp = self._stated_mpp() if mpp is None else (float(mpp), float(mpp))
+        if not _ALLOWED_MPP[0] <= self.mpp[0] <= _ALLOWED_MPP[1]:
+            raise PathomicsError(f"mpp={mpp} is no pixel size for {name}. Give microns a pixel, such as mpp=0.25.")
+        side_mm = max(source.bounds.width * self.mpp[0], source.bounds.height * self.mpp[1]) / 1000
+        if side_mm > MAX_SIDE_MM:
+            raise PathomicsError(
+                f"{name} would be {side_mm:.0f} mm long at {self.mpp[0]:g} µm/px, over the limit of {MAX_SIDE_MM} mm. "
+                "Give its true pixel size with mpp=."
+            )
+
+    @classmethod
+    def open(cls, path: Path, mpp: float | None = None) -> Self:
+        return cls(open_source(path), str(path), mpp)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.source.close()
+
+    def _stated_mpp(self) -> tuple[float, float]:
+        stated = self.source.stated_mpp
+        if stated and all(PLAUSIBLE_MPP[0] <= size <= PLAUSIBLE_MPP[1] for size in stated):
+            return stated
+        sizes = " by ".join(dict.fromkeys(f"{size:g}" for size in stated or ()))
+        cause = f"states an implausible pixel size, {sizes} µm" if stated else "does not state its pixel size"
+        raise PathomicsError(
+            f"{self.name} {cause}. Give it in microns with mpp= (about 0.25 at 40x, 0.5 at 20x), "
+            "or in the cohort table's mpp column."
+        )
+
+
+class Plane:
+    """A slide seen at one pixel size, with the slide's origin, and white wherever nothing was scanned.
+
+    A slide within 2% of the size asked for is read as it is; `mpp` is then its own. An `overview` may come from any
+    level of the pyramid, whereas texture is only taken from levels that OpenSlide returns without blurring them.
+    """
+
+    def __init__(self, slide: Slide, mpp: float, *, overview: bool = False) -> None:
+        self.slide, self._overview = slide, overview
+        as_it_is = all(abs(size / mpp - 1) <= SAME_SCALE_TOLERANCE + 1e-9 for size in slide.mpp) and not overview
+        self.mpp = math.sqrt(slide.mpp[0] * slide.mpp[1]) if as_it_is else mpp
+        #: Level-0 pixels to one of this plane's, across and down.
+        self.scale = np.ones(2) if as_it_is else mpp / np.array(slide.mpp)
+        size = np.array([slide.width, slide.height])
+        self.extent = Box(0, 0, *np.ceil(size / self.scale - 1e-6).astype(int).tolist())
+        downsamples = size / np.array(slide.source.level_sizes)
+        usable = (downsamples <= self.scale * (1 + SAME_SCALE_TOLERANCE)).all(axis=1)
+        if not overview:
+            usable &= (downsamples == np.round(downsamples[:, :1])).all(axis=1)
+        self._level = int(np.flatnonzero(usable)[-1]) if usable.any() else 0
+        self._level_extent = Box(0, 0, *slide.source.level_sizes[self._level])
+        self._step = self.scale / downsamples[self._level].mean()
+
+    @property
+    def scanned(self) -> Box:
+        bounds = self.slide.source.bounds
+        corners = np.array([[bounds.x, bounds.y], [bounds.right, bounds.bottom]]) / self.scale
+        return self.extent.overlap(Box.between(*np.floor(corners[0]), *np.ceil(corners[1])))
+
+    def read(self, box: Box) -> NDArray[np.uint8]:
+        inside = box.overlap(self.extent)
+        if inside == box:
+            return self._resample(box)
+        rgb = np.full((box.height, box.width, 3), 255, np.uint8)
+        if inside.width and inside.height:
+            rgb[inside.within(box)] = self._resample(inside)
+        return rgb
+
+    def read_large(self, box: Box, threads: Threads) -> NDArray[np.uint8]:
+        """`read` in pieces, so that a slide without a pyramid is never in memory."""
+        side = max(1, int(_PIECE_PX / self._step.max()))
+        pieces = [
+            Box(x, y, side, side).overlap(box)
+            for y in range(box.y, box.bottom, side)
+            for x in range(box.x, box.right, side)
+        ]
+        rgb = np.empty((box.height, box.width, 3), np.uint8)
+        for piece, pixels in zip(pieces, threads.stream(self.read, pieces), strict=True):
+            rgb[piece.within(box)] = pixels
+        return rgb
+
+    def _resample(self, box: Box) -> NDArray[np.uint8]:
+        if (self._step == 1).all() and box == box.overlap(self._level_extent):
+            return self.slide.source.read(self._level, box)
+        start, stop = np.array([[box.x, box.y], [box.right, box.bottom]]) * self._step
+        # With all that the filter reaches, a pixel does not depend on where the read began.
+        reach = 0 if self._overview else 2 * np.maximum(self._step, 1) + 1
+        last = (self._level_extent.width - 1, self._level_extent.height - 1)
+        needed = Box.between(*np.clip(np.floor(start - reach), 0, last), *np.ceil(stop + reach))
+        present = needed.overlap(self._level_extent)
+        rgb = self.slide.source.read(self._level, present)
+        if present != needed:  # the plane's last pixel can overhang the level's
+            rgb = np.pad(rgb, ((0, needed.height - present.height), (0, needed.width - present.width), (0, 0)), "edge")
+        corner = np.array([needed.x, needed.y])
+        resized = Image.fromarray(rgb).resize(
+            (box.width, box.height),
+            Image.Resampling.BOX if self._overview else Image.Resampling.BICUBIC,
+            (*(start - corner), *(stop - corner)),
+        )
+        return np.asarray(resized)

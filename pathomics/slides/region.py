@@ -1,0 +1,91 @@
+"""The part of a slide that is analysed: its tissue, a drawn ROI, or where the two overlap."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely import MultiPolygon
+
+from pathomics.core.errors import NoTissueError, PathomicsError
+from pathomics.core.settings import TissueSettings
+from pathomics.core.threads import Threads
+from pathomics.slides.reader import Plane, Slide
+from pathomics.slides.tissue import polygons_of, tissue_mask, trace
+
+THUMBNAIL_PX = 800
+# Up to this size a second, sharper read for the thumbnail costs next to nothing.
+_SMALL_SLIDE_PX = 50_000_000
+# With less of it on tissue than this, a ROI is displaced or belongs to another slide.
+_LEAST_ROI_ON_TISSUE = 0.01
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    """`origin` is its corner and `scale` the size of its pixels, both as (x, y) in level-0 pixels."""
+
+    rgb: NDArray[np.uint8]
+    origin: NDArray[np.float64]
+    scale: NDArray[np.float64]
+
+    def place(self, points: NDArray) -> NDArray[np.float64]:
+        """Level-0 points as indices of this picture's pixels."""
+        return (points - self.origin) / self.scale - 0.5
+
+
+@dataclass(frozen=True)
+class Region:
+    """`outline` is in level-0 pixels. `roi_off_tissue_mm2` is what the tissue mask took from a ROI."""
+
+    outline: MultiPolygon
+    area_mm2: float
+    roi_off_tissue_mm2: float
+    thumbnail: Thumbnail
+
+
+def _overview(slide: Slide, mpp: float, threads: Threads) -> Thumbnail:
+    plane = Plane(slide, mpp, overview=True)
+    box = plane.scanned
+    return Thumbnail(plane.read_large(box, threads), np.array([box.x, box.y]) * plane.scale, plane.scale)
+
+
+def _thumbnail(slide: Slide, overview: Thumbnail, threads: Threads) -> Thumbnail:
+    height, width = overview.rgb.shape[:2]
+    zoom = THUMBNAIL_PX / max(height, width)
+    if zoom > 1 and slide.width * slide.height <= _SMALL_SLIDE_PX:
+        return _overview(slide, overview.scale[0] * slide.mpp[0] / zoom, threads)
+    size = np.maximum(np.rint(np.array([width, height]) * zoom), 1).astype(int)
+    rgb = cv2.resize(overview.rgb, size.tolist(), interpolation=cv2.INTER_AREA)
+    return Thumbnail(np.asarray(rgb, np.uint8), overview.origin, overview.scale * (width, height) / size)
+
+
+def find_region(
+    slide: Slide, settings: TissueSettings, threads: Threads, roi: MultiPolygon | None = None, *, exact: bool = False
+) -> Region:
+    """The region, which is empty on a slide without tissue. With `exact`, it is the ROI as drawn."""
+    overview = _overview(slide, settings.mpp, threads)
+    traced = shapely.transform(trace(tissue_mask(overview.rgb, settings)), lambda xy: xy * overview.scale + overview.origin)
+    whole = shapely.box(0, 0, slide.width, slide.height)
+    outline = polygons_of(traced if whole.covers(traced) else traced.intersection(whole))
+    pixel_mm2, removed = slide.mpp[0] * slide.mpp[1] / 1e6, 0.0
+    if roi is not None:
+        on_slide = polygons_of(roi.intersection(whole))
+        outline = on_slide if exact else polygons_of(outline.intersection(roi))
+        if outline.area <= _LEAST_ROI_ON_TISSUE * on_slide.area:
+            span = ", ".join(f"{value:.0f}" for value in roi.bounds)
+            raise PathomicsError(
+                f"The ROI of {slide.name} misses its tissue: it spans ({span}) on a slide of {slide.width} x "
+                f"{slide.height} px. Check that it was drawn on this slide; if the mask missed faint tissue, "
+                "use regions.exact=true."
+            )
+        removed = max(roi.area - outline.area, 0) * pixel_mm2
+    return Region(outline, outline.area * pixel_mm2, removed, _thumbnail(slide, overview, threads))
+
+
+def require_tissue(region: Region, name: str) -> None:
+    if region.outline.is_empty:
+        raise NoTissueError(
+            f"No tissue was found on {name}. If it is there but faint or small, lower tissue.saturation= or "
+            "tissue.min_area_mm2=, or draw it and pass roi= with regions.exact=true."
+        )

@@ -1,0 +1,96 @@
+"""From an annotation file to the region that it marks on a slide."""
+
+import logging
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import shapely
+from shapely import MultiPolygon
+
+from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.settings import RegionSettings
+from pathomics.slides.annotations import Annotations, Outline, read_annotations
+from pathomics.slides.reader import SAME_SCALE_TOLERANCE, Slide
+from pathomics.slides.tissue import polygons_of
+
+log = logging.getLogger(__name__)
+_SUFFIXES = (".xml", ".annotations", ".geojson", ".json", ".geojson.gz", ".json.gz")
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def find_annotation(folder: Path, slide_id: str, slide_path: Path) -> Path:
+    """The file named after the slide's id or, failing that, its file name."""
+    files = sorted(folder.iterdir())
+    for stems in ([slide_id], [slide_path.stem, slide_path.name]):
+        names = {_folded(stem + suffix) for stem in stems for suffix in _SUFFIXES}
+        matches = [file for file in files if _folded(file.name) in names]
+        if len(matches) > 1:
+            raise PathomicsError(f"{slide_id} has several ROI files: {listing(matches)}. Keep one in that folder.")
+        if matches:
+            return matches[0]
+    raise PathomicsError(
+        f"{folder} has no ROI for {slide_id}. Add {slide_id}.xml, .geojson or .annotations there, "
+        "or name the file in the cohort table's roi column."
+    )
+
+
+def _named(outline: Outline, names: Iterable[str]) -> bool:
+    return bool(set(map(_folded, outline.names)) & set(map(_folded, names)))
+
+
+def combine(annotations: Annotations, settings: RegionSettings, path: Path) -> MultiPolygon:
+    """The union of the chosen outlines, less negative ones and excluded classes."""
+    positive = [outline for outline in annotations.outlines if not outline.negative]
+    excluded = [outline.area for outline in positive if _named(outline, settings.exclude)]
+    chosen = [outline for outline in positive if not settings.classes or _named(outline, settings.classes)]
+    chosen = [outline for outline in chosen if not _named(outline, settings.exclude)]
+    tree = shapely.STRtree([outline.area for outline in positive])
+    areas = {id(outline): outline.area for outline in chosen}
+    for negative in (outline for outline in annotations.outlines if outline.negative):
+        # An outline that lies within the negative one is an island in that hole.
+        under = [positive[index] for index in tree.query(negative.area, "intersects")]
+        under = [outline for outline in under if not negative.area.contains_properly(outline.area)]
+        # A negative outline with nothing under it in its own layer can only be meant for the others.
+        for outline in [outline for outline in under if outline.layer == negative.layer] or under:
+            if id(outline) in areas:
+                areas[id(outline)] = areas[id(outline)].difference(negative.area)
+    region = polygons_of(shapely.union_all(list(areas.values())).difference(shapely.union_all(excluded)))
+    classes = list(dict.fromkeys(outline.names[0] for outline in positive if outline.names))
+    passed_over = listing(f"{count} x {kind}" for kind, count in annotations.passed_over.items())
+    if region.is_empty and not positive:
+        raise PathomicsError(f"{path} encloses no area (it holds {passed_over or 'nothing'}). Draw a closed region.")
+    if region.is_empty:
+        raise PathomicsError(
+            f"Nothing is left of {path} with regions.classes={settings.classes} and regions.exclude="
+            f"{settings.exclude}. Its classes are: {listing(classes) or 'unnamed'}."
+        )
+    if len(classes) > 1 and not settings.classes:
+        log.warning("%s: using all of %s. Choose with regions.classes= or regions.exclude=.", path, listing(classes))
+    if passed_over:
+        log.warning("%s: passed over what encloses no area: %s.", path, passed_over)
+    if annotations.wide_gaps:
+        log.warning("%s: %d strokes end far from their start; a straight line closes each.", path, annotations.wide_gaps)
+    return region
+
+
+def load_roi(path: Path, slide_id: str, slide_path: Path, slide: Slide, settings: RegionSettings) -> MultiPolygon:
+    """A slide's ROI in level-0 pixels, from a file or a folder of them."""
+    path = find_annotation(path, slide_id, slide_path) if path.is_dir() else path
+    if not path.is_file():
+        raise PathomicsError(f"The ROI {path} of {slide_id} does not exist. Check roi= or the table's roi column.")
+    annotations = read_annotations(path)
+    sizes = np.array([*slide.mpp, *(slide.source.stated_mpp or ())])
+    if annotations.mpp and (np.abs(sizes / annotations.mpp - 1) > SAME_SCALE_TOLERANCE).all():
+        raise PathomicsError(
+            f"{path} was drawn at {annotations.mpp:g} µm/px, but {slide.name} has {slide.mpp[0]:g}. "
+            "It belongs to another slide or scan: check the pairing."
+        )
+    region = combine(annotations, settings, path)
+    if annotations.from_qupath and settings.qupath_crops:
+        return shapely.transform(region, lambda points: points + np.array([slide.source.bounds.x, slide.source.bounds.y]))
+    return region

@@ -1,0 +1,154 @@
+"""Reads a slide file."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from pathomics.core.errors import PathomicsError
+from pathomics.core.settings import FAMILIES
+from pathomics.store.stages import Stage, stages_for
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pathomics.slides.region import Region
+
+FORMAT_VERSION = 1
+
+
+class SlideFile:
+    """An extracted slide. Each part is read when asked for; `file` is the open HDF5 file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self.file = h5py.File(path, "r", locking=False)
+        except OSError as error:
+            cause = "is damaged or is not an HDF5 file" if path.is_file() else "is not a file"
+            raise PathomicsError(f"{path} {cause}. Run extract for that slide, with overwrite=true.") from error
+        found = self.file.attrs.get("format_version")
+        if found != FORMAT_VERSION or "summary" not in self.file:
+            self.close()
+            if isinstance(found, np.integer) and found > FORMAT_VERSION:
+                raise PathomicsError(f"{path} has format version {found}, from a newer release. Upgrade pathomics.")
+            raise PathomicsError(f"{path} was not written by pathomics extract. Move it out of that folder.")
+
+    def close(self) -> None:
+        self.file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def part(self, name: str) -> Any:
+        if name not in self.file:
+            raise PathomicsError(f"{self.path} has no {name}. Run extract again with all families= to add it.")
+        return self.file[name]
+
+    @property
+    def mpp(self) -> float:
+        return float(self.file.attrs["mpp"])
+
+    @property
+    def area_mm2(self) -> float:
+        return float(self.file["mask"].attrs["area_mm2"])
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings that repeat this extraction."""
+        return json.loads(self.file.attrs["settings"])
+
+    @property
+    def stages(self) -> dict[str, Stage]:
+        return {name: Stage.from_json(group.attrs["record"]) for name, group in self.file["stages"].items()}
+
+    @property
+    def families(self) -> list[str]:
+        present, encoder = set(self.file["stages"]), self.settings["encoder"]["name"]
+        return [family for family in FAMILIES if present.issuperset(stages_for([family], encoder))]
+
+    @property
+    def notes(self) -> list[str]:
+        """What a user should know about this slide's features, such as why some are missing."""
+        return json.loads(self.file["summary"].attrs["notes"])
+
+    @property
+    def type_names(self) -> tuple[str, ...]:
+        return tuple(self.part("nuclei/type").attrs["names"])
+
+    @property
+    def type_counts(self) -> dict[str, int]:
+        """Empty when nuclei were not extracted."""
+        if "nuclei" not in self.file:
+            return {}
+        counts = np.bincount(self.file["nuclei/type"][:], minlength=len(self.type_names))
+        return dict(zip(self.type_names, counts.tolist(), strict=True))
+
+    @property
+    def coords(self) -> NDArray[np.int64]:
+        return self.part("coords")[:]
+
+    @property
+    def embeddings(self) -> NDArray[np.float32]:
+        return self.part("features")[:]
+
+    @property
+    def density(self) -> NDArray[np.uint16]:
+        return self.part("density")[:]
+
+    @property
+    def summary(self) -> "pd.Series":
+        import pandas as pd
+
+        return pd.Series(self.file["summary/values"][:], self.file["summary/names"].asstr()[:])
+
+    @property
+    def nuclei(self) -> "pd.DataFrame":
+        """A row a nucleus: x, y, type, confidence and the 116 measurements."""
+        return self.nuclei_between(0, None)
+
+    def nuclei_between(self, start: int, stop: int | None) -> "pd.DataFrame":
+        import pandas as pd
+
+        group = self.part("nuclei")
+        x, y = group["centroid"][start:stop].T
+        kinds = pd.Categorical.from_codes(group["type"][start:stop], pd.Index(self.type_names))
+        facts = pd.DataFrame({"x": x, "y": y, "type": kinds, "confidence": group["confidence"][start:stop]})
+        return facts.join(pd.DataFrame(group["measurements"][start:stop], columns=group["measurements"].attrs["names"]))
+
+    def contours(self, rows: NDArray[np.integer]) -> list[NDArray[np.float32]]:
+        """The (x, y) outlines of the nuclei in these rows."""
+        ends = np.concatenate([[0], np.cumsum(self.part("nuclei/contour_length")[:])])
+        points = self.file["nuclei/contour_points"]
+        # One read for each run of neighbouring rows.
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1) if len(rows) else []
+        return [
+            outline
+            for run in runs
+            for outline in np.split(points[ends[run[0]] : ends[run[-1] + 1]], ends[run[1:]] - ends[run[0]])
+        ]
+
+    @property
+    def region(self) -> "Region":
+        import shapely
+
+        from pathomics.slides.region import Region, Thumbnail
+
+        group, picture = self.file["mask"], self.file["mask/thumbnail"]
+        return Region(
+            shapely.from_wkb(group["outline"][:].tobytes()),
+            self.area_mm2,
+            float(group.attrs["roi_off_tissue_mm2"]),
+            Thumbnail(picture[:], picture.attrs["origin"], picture.attrs["scale"]),
+        )
+
+
+def load_features(path: str | Path) -> SlideFile:
+    """Open a slide file that `extract` wrote. Use it in a `with` block, or close it."""
+    return SlideFile(Path(path))

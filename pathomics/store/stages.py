@@ -1,0 +1,41 @@
+"""What each stage of a slide file was made from. Paths, threads, device and batch size are no part of that."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+ENCODER_PREFIX = "encoder:"
+#: The stage whose results each stage reads. Encoders read the mask.
+_UPSTREAM = {"nuclei": "mask", "pooling": "nuclei", "density": "nuclei"}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Slides are comparable when `settings` agree; these hold digests of the weights. `inputs` belong to one slide."""
+
+    settings: dict[str, Any]
+    inputs: dict[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), sort_keys=True)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Stage":
+        return cls(**json.loads(text))
+
+
+def stages_for(families: Iterable[str], encoder: str) -> list[str]:
+    """The stages that these families rest on, each after those it reads."""
+    needs = {"pNUC": ["nuclei", "pooling"], "pMENV": [ENCODER_PREFIX + encoder], "pSCSD": ["nuclei", "density"]}
+    return list(dict.fromkeys(["mask", *(stage for family in families for stage in needs[family])]))
+
+
+def lineage(stage: str) -> list[str]:
+    """A stage and all that it was computed from."""
+    return [stage] if stage == "mask" else [stage, *lineage(_UPSTREAM.get(stage, "mask"))]
+
+
+def differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
+    """The settings that differ, for a message."""
+    return [f"{key} {one.get(key)} against {other.get(key)}" for key in sorted(one | other) if one.get(key) != other.get(key)]

@@ -1,0 +1,163 @@
+"""Writes a slide file. The caller gives a temporary path and renames it, so that the file appears only when whole."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import Self
+
+import h5py
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from pathomics.core.files import fingerprint
+from pathomics.core.settings import PATCH_PX
+from pathomics.features.density import DensityMap
+from pathomics.features.names import MEASUREMENTS
+from pathomics.features.table import NucleusTable
+from pathomics.slides.reader import Plane
+from pathomics.slides.region import Region
+from pathomics.store.reader import FORMAT_VERSION, SlideFile
+from pathomics.store.stages import ENCODER_PREFIX, Stage, lineage
+
+_CHUNK_NUCLEI = 8192
+_CHUNK_POINTS = 65_536
+_PACKAGES = ("pathomics", "torch", "numpy", "numba", "openslide-bin")
+_STAGE_CONTENTS = {"mask": ["mask"], "nuclei": ["nuclei"], "density": ["density", "density_cover", "density_embedding"]}
+
+
+class _Appender:
+    """A dataset that grows by whole chunks, so that none is written twice."""
+
+    def __init__(self, group: h5py.Group, name: str, empty: NDArray, chunk_rows: int) -> None:
+        self._group, self._name, self._chunk_rows = group, name, chunk_rows
+        self._waiting, self._count = [empty], 0
+
+    def append(self, rows: NDArray) -> None:
+        self._waiting.append(rows)
+        self._count += len(rows)
+        if self._count >= self._chunk_rows:
+            self.write(self._count - self._count % self._chunk_rows)
+
+    def write(self, count: int | None = None) -> h5py.Dataset:
+        """Write the first `count` waiting rows, or all."""
+        waiting = np.concatenate(self._waiting)
+        rows, width = waiting[:count], waiting.shape[1:]
+        if self._name not in self._group:
+            # One column a chunk: pooling reads a measurement at a time.
+            chunks = (min(max(len(rows), 1), self._chunk_rows), *(side if side == 2 else 1 for side in width))
+            self._group.create_dataset(self._name, (0, *width), rows.dtype, maxshape=(None, *width), chunks=chunks)
+        dataset = self._group[self._name]
+        start = len(dataset)
+        dataset.resize(start + len(rows), 0)
+        dataset[start:] = rows
+        self._waiting, self._count = [waiting[len(rows) :]], self._count - len(rows)
+        return dataset
+
+
+class SlideWriter(SlideFile):
+    """What has been written can be read back at once."""
+
+    def __init__(self, path: Path, slide_id: str, plane: Plane, file_stamp: list[int]) -> None:
+        self.path, self._plane = path, plane
+        # HDF5's own locking fails on NFS, and nobody else knows this name.
+        self.file = h5py.File(path, "w", locking=False)
+        slide = plane.slide
+        self.file.attrs.update(
+            format_version=FORMAT_VERSION,
+            slide_id=slide_id,
+            mpp=float(np.sqrt(np.prod(slide.mpp))),
+            mpp_xy=slide.mpp,
+            mpp_source=slide.mpp_source,
+            size=(slide.width, slide.height),
+            bounds_origin=(slide.source.bounds.x, slide.source.bounds.y),
+            file_stamp=file_stamp,
+            versions=json.dumps({name: version(name) for name in _PACKAGES}),
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def record(self, stages: Mapping[str, Stage], settings: dict[str, object]) -> None:
+        self.file.attrs["settings"] = json.dumps(settings)
+        for name, stage in stages.items():
+            group = self.file.create_group(f"stages/{name}")
+            group.attrs["record"] = stage.to_json()
+            group.attrs["fingerprint"] = fingerprint(*(stages[source].to_json() for source in lineage(name)))
+
+    def copy_stages(self, source: SlideFile, stages: Iterable[str]) -> None:
+        for stage in stages:
+            names = _STAGE_CONTENTS.get(stage, [])
+            if stage.startswith(ENCODER_PREFIX):
+                names = ["coords", f"embeddings/{stage.removeprefix(ENCODER_PREFIX)}"]
+            for name in names:
+                if name not in self.file:
+                    source.file.copy(name, self.file, name)
+
+    def write_region(self, region: Region) -> None:
+        group = self.file.create_group("mask")
+        group["outline"] = np.frombuffer(shapely.to_wkb(region.outline), np.uint8)
+        group.attrs.update(area_mm2=region.area_mm2, roi_off_tissue_mm2=region.roi_off_tissue_mm2)
+        thumbnail = group.create_dataset("thumbnail", data=region.thumbnail.rgb, compression="lzf")
+        thumbnail.attrs.update(origin=region.thumbnail.origin, scale=region.thumbnail.scale)
+
+    def start_nuclei(self, type_names: tuple[str, ...]) -> None:
+        self._type_names = type_names
+        group, empty = self.file.create_group("nuclei"), NucleusTable.empty()
+        self._columns = {
+            entry.name: _Appender(
+                group, entry.name, getattr(empty, entry.name), _CHUNK_POINTS if "points" in entry.name else _CHUNK_NUCLEI
+            )
+            for entry in fields(NucleusTable)
+        }
+
+    def add_nuclei(self, table: NucleusTable) -> None:
+        for name, column in self._columns.items():
+            column.append(getattr(table, name))
+
+    def finish_nuclei(self, precision: str) -> None:
+        datasets = {name: column.write() for name, column in self._columns.items()}
+        datasets["type"].attrs["names"] = self._type_names
+        datasets["measurements"].attrs["names"] = MEASUREMENTS
+        self.file["nuclei"].attrs["precision"] = precision
+
+    def start_embeddings(self, encoder: str, corners: NDArray[np.int64], width: int) -> h5py.Dataset:
+        """The dataset to fill, a row for each patch. The attributes are those that CLAM and TRIDENT read."""
+        plane, slide = self._plane, self._plane.slide
+        name, side = self.file.attrs["slide_id"], round(PATCH_PX * float(plane.scale.mean()))
+        if "coords" not in self.file:
+            self.file["coords"] = np.rint(corners * plane.scale).astype(np.int64)
+            self.file["coords"].attrs.update(
+                name=name,
+                patch_size=side,
+                patch_level=0,
+                patch_size_level0=side,
+                overlap=0,
+                level0_magnification=10 / self.mpp,
+                target_magnification=10 / plane.mpp,
+                level0_width=slide.width,
+                level0_height=slide.height,
+                downsample=(1.0, 1.0),
+                level_dim=(slide.width, slide.height),
+                downsampled_level_dim=(slide.width, slide.height),
+            )
+        dataset = self.file.create_dataset(f"embeddings/{encoder}", (len(corners), width), np.float32)
+        dataset.attrs.update(name=name, encoder=encoder)
+        return dataset
+
+    def choose_encoder(self, encoder: str) -> None:
+        if f"embeddings/{encoder}" in self.file:
+            self.file["features"] = self.file[f"embeddings/{encoder}"]
+
+    def write_density(self, density: DensityMap, embedding: NDArray[np.float32]) -> None:
+        counts = self.file.create_dataset("density", data=density.counts, compression="gzip", compression_opts=1)
+        counts.attrs.update(names=self.type_names, origin=density.origin, cell_px=density.cell_px)
+        self.file.create_dataset("density_cover", data=density.cover, compression="gzip", compression_opts=1)
+        self.file["density_embedding"] = embedding
+
+    def write_summary(self, summary: Mapping[str, float], notes: list[str]) -> None:
+        self.file.create_dataset("summary/names", data=list(summary), dtype=h5py.string_dtype())
+        self.file["summary/values"] = np.array(list(summary.values()), np.float64)
+        self.file["summary"].attrs["notes"] = json.dumps(notes)

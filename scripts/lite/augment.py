@@ -1,0 +1,115 @@
+"""Random crops that look as if other laboratories had stained and scanned them."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pathomics.nuclei.truth import distance_maps
+from scripts.lite.datasets import Outlined
+
+# Optical densities of haematoxylin and eosin (Ruifrok and Johnston 2001), and what they leave unexplained.
+_STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.0, 0.0, 0.0]])
+_STAINS[2] = np.cross(_STAINS[0], _STAINS[1])
+_STAINS /= np.linalg.norm(_STAINS, axis=1, keepdims=True)
+_UNMIX = np.linalg.inv(_STAINS).astype(np.float32)
+# Room around a crop, so that a nucleus on its border keeps its true centre.
+_MARGIN = 24
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def restain(rgb: NDArray[np.uint8], labels: NDArray[np.uint16], rng: np.random.Generator) -> NDArray[np.uint8]:
+    """Change the amount, hue and contrast of both stains. Some crops stay close to the original."""
+    strength = 0.25 if rng.random() < 0.25 else 1.0
+    amounts = -np.log((rgb.astype(np.float32) + 1) / 256) @ _UNMIX
+    haematoxylin = np.maximum(amounts[..., 0], 0)
+    haematoxylin = 0.8 * (haematoxylin / 0.8) ** (_log_uniform(rng, 0.75, 1.5) ** strength)
+    if strength == 1 and rng.random() < 0.4:
+        # CoNSeP's nuclei are pale and open; elsewhere many are filled with dense chromatin.
+        gains = rng.uniform(0.4, 1.2, int(labels.max()) + 1).astype(np.float32) * rng.uniform(0.1, 0.9)
+        gains[0] = 0
+        filling = cv2.GaussianBlur(gains[labels], (0, 0), rng.uniform(1.0, 2.2))
+        haematoxylin += filling * (0.5 + 0.7 * np.minimum(haematoxylin, 1))
+    amounts[..., 0] = haematoxylin * _log_uniform(rng, 0.55, 2.2) ** strength
+    amounts[..., 1] *= _log_uniform(rng, 0.4, 2.8) ** strength
+    if strength == 1 and rng.random() < 0.4:
+        # Dense cytoplasm and stroma, which must not be taken for nuclei however dark they are.
+        tissue = np.clip(cv2.GaussianBlur(amounts[..., 0] + amounts[..., 1], (0, 0), 1.0) * 2.5 - 0.4, 0, 1)
+        amounts[..., 1] += tissue * rng.uniform(0, 0.7)
+        amounts[..., 0] += tissue * rng.uniform(0, 0.25)
+    stains = _STAINS + strength * rng.normal(0, 0.1, (3, 3))
+    stains[1] += strength * rng.uniform(0, 1, 3) * (0.25, 0, 0.45)
+    stains[:2] = np.abs(stains[:2])
+    stains /= np.linalg.norm(stains, axis=1, keepdims=True)
+    light = np.exp(-np.maximum(amounts @ stains.astype(np.float32), 0))
+    grey = light.mean(axis=2, keepdims=True)
+    light = grey + (light - grey) * _log_uniform(rng, 0.5, 1.35) ** strength
+    black = strength * rng.uniform(0, 0.16) * rng.uniform(0.4, 1.3, 3)
+    white = 1 + strength * (rng.uniform(-0.12, 0.08) + rng.normal(0, 0.02, 3))
+    return np.clip(255 * (black + light * (white - black)), 0, 255).astype(np.uint8)
+
+
+def rescan(rgb: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint8]:
+    """Change focus, magnification, noise and compression."""
+    pixels = rgb.astype(np.float32)
+    optics = rng.random()
+    if optics < 0.2:
+        pixels = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.5, 1.6))
+    elif optics < 0.35:
+        shrink = rng.uniform(0.35, 0.7)
+        small = cv2.resize(pixels, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
+        pixels = cv2.resize(small, rgb.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    elif optics < 0.6:
+        pixels += rng.uniform(0.3, 1.5) * (pixels - cv2.GaussianBlur(pixels, (0, 0), rng.uniform(1, 2.5)))
+    if rng.random() < 0.4:
+        pixels += rng.uniform(1, 8) * rng.standard_normal((*rgb.shape[:2], 1), np.float32)
+    rgb = np.clip(pixels, 0, 255).astype(np.uint8)
+    if rng.random() < 0.25:
+        _, encoded = cv2.imencode(".jpg", rgb, (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 90))))
+        rgb = cv2.imdecode(encoded, cv2.IMREAD_COLOR)
+    return rgb
+
+
+class Crops:
+    """Draws augmented crops with their targets, favouring places that hold nuclei of the rarer types."""
+
+    def __init__(self, images: list[Outlined], side: int) -> None:
+        self.images, self.side = images, side
+        places = []
+        for index, image in enumerate(images):
+            _, first = np.unique(image.labels, return_index=True)
+            rows, columns = np.divmod(first[1:], image.labels.shape[1])
+            places.append(np.column_stack([np.full(len(rows), index), columns, rows, image.types[rows, columns]]))
+        self.nuclei = np.concatenate(places)
+        weights = np.bincount(self.nuclei[:, 3])[self.nuclei[:, 3]] ** -0.3
+        weights *= np.bincount(self.nuclei[:, 0])[self.nuclei[:, 0]] ** -0.3
+        self.cumulative = np.cumsum(weights / weights.sum())
+
+    def draw(self, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray]:
+        """Pixels (H, W, 3), distance maps (2, H, W) and types (H, W; 0 outside nuclei)."""
+        if rng.random() < 0.7:
+            index, *centre, _ = self.nuclei[np.searchsorted(self.cumulative[:-1], rng.random())]
+            centre = np.array(centre) + rng.uniform(-0.4, 0.4, 2) * self.side
+        else:
+            index, centre = rng.integers(len(self.images)), rng.uniform(0, 1000, 2)
+        image = self.images[index]
+        centre = np.clip(centre, 0.3 * self.side, 1000 - 0.3 * self.side)
+        side = self.side + 2 * _MARGIN
+        angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.7 else rng.integers(4) * np.pi / 2
+        stretch = _log_uniform(rng, 0.78, 1.3) * np.exp(rng.normal(0, 0.07, 2)) * (rng.choice((-1, 1)), 1)
+        linear = stretch[:, None] * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        to_image = np.column_stack([linear, centre - linear @ (side / 2, side / 2)])
+
+        def warp(plane: NDArray, interpolation: int, border: int = cv2.BORDER_CONSTANT) -> NDArray:
+            flags = interpolation | cv2.WARP_INVERSE_MAP
+            return cv2.warpAffine(plane, to_image, (side, side), flags=flags, borderMode=border)
+
+        inner = np.s_[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
+        labels = warp(image.labels, cv2.INTER_NEAREST)
+        types = warp(image.types + 1, cv2.INTER_NEAREST)[inner]
+        rgb = warp(image.rgb, cv2.INTER_CUBIC, cv2.BORDER_REFLECT)[inner]
+        rgb = rescan(restain(rgb, labels[inner], rng), rng)
+        rgb[types == 0] = 255  # beyond the image, as the slide reader shows it
+        return rgb, distance_maps(labels)[:, *inner], np.maximum(types, 1) - 1
