@@ -11,11 +11,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
+from pathomics.core.errors import PathomicsError
 from pathomics.slides.names import find_slides
 
 _PATH_KEYS = re.compile(r"slide|cohort|out|roi|features|table|model|nuclei\.(weights|files)|encoder\.weights")
 _TEXT_KEYS = re.compile(r"label|columns\.\w+")
-_LIST_KEYS = re.compile(r"table_columns|positive|regions\.(classes|exclude)|patients|markers|covariates|categorical|scores")
+_LIST_KEYS = re.compile(r"table_columns|positive|regions\.(classes|exclude)|patients")
 _SWEEP_FLAGS = ("-m", "--multirun")
 #: Sweeping these divides one piece of work, so their jobs share the output folder.
 _SHARING_KEYS = ("slide", "shard", "out")
@@ -48,7 +49,9 @@ def _rewrite(key: str, value: str, sweeping: bool) -> str:
         items = (value[1:-1] if bracketed else value).split(",")
         return f"[{','.join(_quoted(item.strip()) for item in items if item.strip())}]"
     is_path = _PATH_KEYS.fullmatch(key)
-    if not (is_path or _TEXT_KEYS.fullmatch(key)) or ((_is_quoted(value) or value == "null") and not os.path.lexists(value)):
+    if not (is_path or _TEXT_KEYS.fullmatch(key)) or (
+        (_is_quoted(value) or value == "null") and not os.path.lexists(value)
+    ):
         return value
     items = (_split_paths(value) if is_path else value.split(",")) if sweeping else [value]
     if sweeping and key == "slide":
@@ -76,11 +79,19 @@ def for_hydra(arguments: list[str], default_out: str) -> list[str]:
             overrides[key] = _rewrite(key.lstrip("+"), value, sweeping)
             if key == "out":
                 out = value[1:-1] if _is_quoted(value) else _split_paths(value)[0] if sweeping else value
+        elif argument.startswith("~"):
+            flags.insert(0, argument)
+        elif not argument.startswith("-") and not (flags and flags[-1].startswith("-") and flags[-1] != "-m"):
+            raise PathomicsError(
+                f"{argument} is not of the form key=value. Put a value that has spaces or wildcards in quotes."
+            )
         elif argument not in _SWEEP_FLAGS:
             flags.append(argument)
     # Jobs started within one second must not share a folder.
     folder = _quoted(str(Path(out).expanduser() / "logs" / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.getpid()}"))
-    fixed = [key.lstrip("+") for key, value in overrides.items() if key in _SHARING_KEYS or not _is_sweep(f"{key}={value}")]
+    fixed = [
+        key.lstrip("+") for key, value in overrides.items() if key in _SHARING_KEYS or not _is_sweep(f"{key}={value}")
+    ]
     own = {
         "hydra.run.dir": folder,
         "hydra.sweep.dir": folder,

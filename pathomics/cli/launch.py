@@ -15,6 +15,7 @@ import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -35,7 +36,9 @@ def _job_folder(out: str) -> Path:
     """`out`, or in a sweep its subfolder for this job's values."""
     running = HydraConfig.get()
     shared = running.job.config.override_dirname.exclude_keys
-    swept = ",".join(text.lstrip("+") for text in running.overrides.task if text.lstrip("+").partition("=")[0] not in shared)
+    swept = ",".join(
+        text.lstrip("+") for text in running.overrides.task if text.lstrip("+").partition("=")[0] not in shared
+    )
     name = swept.replace("'", "")
     if re.search(r"[/\\]", name) or len(name) > _LONGEST_FOLDER_NAME:
         name = re.sub(r"[/\\]", "_", name)[:_LONGEST_FOLDER_NAME] + f"-{fingerprint(swept)[:8]}"
@@ -44,7 +47,8 @@ def _job_folder(out: str) -> Path:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, OSError):
-        return f"{error.filename or 'A file'}: {error.strerror or error}. Check the path, its permissions and the free space."
+        cause = f"{error.filename or 'A file'}: {error.strerror or error}"
+        return f"{cause}. Check the path, its permissions and the free space."
     return str(error)
 
 
@@ -57,7 +61,8 @@ def _run_job(name: str, schema: type, command: Callable[[Any, Path], None], conf
             command(settings, _job_folder(config.out))
         except (PathomicsError, OmegaConfBaseException, OSError) as error:
             log.error("%s", _explain(error))
-            if "SUBMITIT_EXECUTOR" in os.environ:  # Hydra would catch an exception, and SLURM would show success
+            # On a cluster Hydra would catch an exception, and SLURM would show the job as a success.
+            if running.mode == RunMode.RUN or "SUBMITIT_EXECUTOR" in os.environ:
                 raise SystemExit(1) from None
             raise _ReportedError from None
 
@@ -74,10 +79,22 @@ def _hydra_message(name: str, schema: type, error: Exception) -> str:
         import difflib
 
         top = {entry.name: entry.type for entry in dataclasses.fields(schema)}
-        keys = [*top, *(f"{key}.{entry.name}" for key, kind in top.items() if dataclasses.is_dataclass(kind) for entry in dataclasses.fields(kind))]
+        keys = [
+            *top,
+            *(
+                f"{key}.{entry.name}"
+                for key, kind in top.items()
+                if dataclasses.is_dataclass(kind)
+                for entry in dataclasses.fields(kind)
+            ),
+        ]
         guess = "".join(f" Did you mean {key}=?" for key in difflib.get_close_matches(unknown[1], keys, 1))
         lines = [f"{unknown[1]}= is not a setting of {name}.{guess}"]
-    useful = [line.strip() for line in lines if not re.match(r"\s*(full_key|object_type|reference_type|provider=|Config search|See http|$)", line)]
+    useful = [
+        line.strip()
+        for line in lines
+        if not re.match(r"\s*(full_key|object_type|reference_type|provider=|Config search|See http|$)", line)
+    ]
     return f"{' '.join(useful)} See pathomics {name} --help."
 
 

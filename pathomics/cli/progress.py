@@ -36,7 +36,10 @@ class _Bar(Watcher):
         self._started = self._started or now
         self._running[slide_id] = (done_mm2, total_mm2)
         running = list(self._running.values())
-        done, known = self._area_mm2 + sum(part for part, _ in running), self._area_mm2 + sum(whole for _, whole in running)
+        done, known = (
+            self._area_mm2 + sum(part for part, _ in running),
+            self._area_mm2 + sum(whole for _, whole in running),
+        )
         if not done or now == self._started:
             return
         # Slides not yet opened are taken to be as large as those seen so far.
@@ -67,7 +70,9 @@ def _print_table(outcomes: list[Outcome]) -> None:
     for outcome in outcomes:
         area = "" if outcome.area_mm2 is None else f"{outcome.area_mm2:.3f}"
         nuclei = "" if outcome.nuclei is None else f"{outcome.nuclei:,}"
-        removed = f"{outcome.roi_off_tissue_mm2:.3g} mm² of the ROI is off the mask" if outcome.roi_off_tissue_mm2 else ""
+        removed = (
+            f"{outcome.roi_off_tissue_mm2:.3g} mm² of the ROI is off the mask" if outcome.roi_off_tissue_mm2 else ""
+        )
         note = Text(outcome.reason.partition(". ")[0] or removed)
         table.add_row(Text(outcome.slide_id), outcome.status, area, nuclei, f"{outcome.seconds:.1f}", note)
     console = Console()
@@ -82,12 +87,14 @@ def extract_with_progress(plan: Plan, jobs: list[SlideJob]) -> list[Outcome]:
         outcomes = extract_slides(plan, jobs, bar)
     _print_table(outcomes)
     tally = ", ".join(f"{count} {status}" for status, count in Counter(outcome.status for outcome in outcomes).items())
-    log.info("%s. See %s and %s.", tally or "No slide falls to this shard", plan.out / RUN_TABLE, plan.out / CONTACT_SHEET)
+    log.info(
+        "%s. See %s and %s.", tally or "No slide falls to this shard", plan.out / RUN_TABLE, plan.out / CONTACT_SHEET
+    )
     return outcomes
 
 
 def failure_message(outcomes: list[Outcome]) -> str | None:
     """Why the run should end with a non-zero status, if it should."""
     if failed := sum(outcome.status == FAILED for outcome in outcomes):
-        return f"{failed} of {len(outcomes)} slides failed, for the reasons above. The same command tries only those again."
+        return f"{failed} of {len(outcomes)} slides failed, as said above. The same command retries only those."
     return None

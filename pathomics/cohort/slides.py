@@ -30,7 +30,11 @@ class Columns:
     def cells(self, table: Table, role: str) -> list[str]:
         """That column's cells, empty where missing."""
         column = self.find(table, role)
-        return [""] * len(table.rows) if column is None else ["" if is_missing(cell) else cell for cell in table.columns[column]]
+        return (
+            [""] * len(table.rows)
+            if column is None
+            else ["" if is_missing(cell) else cell for cell in table.columns[column]]
+        )
 
 
 @dataclass(frozen=True)

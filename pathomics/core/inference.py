@@ -43,6 +43,17 @@ def fold_batch_norms(module: nn.Module) -> nn.Module:
     return module
 
 
+def _prefer_onednn(module: nn.Module) -> None:
+    """On one thread torch gives plain 1 x 1 convolutions to BLAS, which is far slower than oneDNN on AMD's CPUs.
+
+    Dilation does nothing to a 1 x 1 kernel, but sends it to oneDNN with the others.
+    """
+    if torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        for layer in module.modules():
+            if isinstance(layer, nn.Conv2d) and layer.kernel_size == (1, 1):
+                layer.dilation = (2, 2)
+
+
 class Runner:
     """Takes uint8 RGB images of one size through `module` (input in 0..1), and its float32 outputs through `finish`.
 
@@ -65,6 +76,8 @@ class Runner:
         self.name, self.device, self._finish = name, device, finish
         self.batch_size = batch_size or self._fitting_batch_size(side_px)
         module = module.eval().requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if device.type == "cpu":
+            _prefer_onednn(module)
         self._full: Callable[[Tensor], Outputs] = module
         self._half: Callable[[Tensor], Outputs] | None = copy.deepcopy(module).half() if half else None
         if compile and self._half:

@@ -12,7 +12,6 @@ from pathomics.core.errors import PathomicsError
 Cells = list[list[str]]
 MAX_BYTES = 1 << 30
 _DELIMITERS = ",\t;|"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def _excel_sheets(path: Path) -> Iterator[tuple[str, Cells]]:
@@ -35,16 +34,14 @@ def _parquet_cells(path: Path) -> Cells:
 
 
 def _delimited(path: Path, header_lines: int) -> Iterator[tuple[str, Cells]]:
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise ValueError("it unpacks to more than the limit of 1 GB")
-    decoded = from_bytes(content, cp_isolation=_ENCODINGS).best()
-    if decoded is None:
-        raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252")
-    text = str(decoded).removeprefix("\ufeff")
+    # By byte-order mark, else the first encoding that fits: statistical guessers misread short tables.
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     top = "".join(text[:1_000_000].splitlines()[:header_lines])
     for delimiter in sorted(_DELIMITERS, key=top.count, reverse=True):
         yield delimiter, list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True))

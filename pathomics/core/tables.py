@@ -5,8 +5,9 @@ import io
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pathomics.core.errors import PathomicsError, listing
@@ -15,14 +16,33 @@ from pathomics.core.sheets import Cells, readings
 
 _HEADER_WITHIN = 30
 _MISSING = frozenset(
-    {"", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "#div/0!", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?"}
+    {
+        "",
+        "na",
+        "n/a",
+        "n.a.",
+        "nan",
+        "null",
+        "<na>",
+        "#n/a",
+        "#div/0!",
+        "-",
+        "--",
+        "\N{EN DASH}",
+        "\N{EM DASH}",
+        ".",
+        "?",
+    }
     | {"missing", "unknown", "not available", "[not available]", "[not applicable]", "[unknown]", "[not evaluated]"}
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _SPACED = re.compile(r"[+-]?\d{1,3}([\s'\N{RIGHT SINGLE QUOTATION MARK}]\d{3})+([.,]\d+)?")
 #: By decimal mark, a number whose thousands are set off with the other mark.
-_GROUPED = {".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"), ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?")}
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
+}
 
 
 def folded(text: str) -> str:
@@ -57,18 +77,21 @@ def parse_number(cell: str, mark: str) -> float | None:
 
 @dataclass(frozen=True)
 class Table:
-    """`rows` gives the number that each row has in the file, for messages."""
+    """`rows` gives the number that each row has in the file, for messages. A `repeated` name is refused when it is used."""
 
     path: Path
     columns: dict[str, list[str]]
     rows: list[int]
     delimiter: str
+    repeated: frozenset[str]
 
     def find(self, name: str) -> str | None:
         """The column's name as the file spells it."""
         matches = [name] if name in self.columns else [own for own in self.columns if folded(own) == folded(name)]
         if len(matches) > 1:
             raise PathomicsError(f"In {self.path}, {name} could be any of {listing(matches)}. Spell it exactly.")
+        if matches and matches[0] in self.repeated:
+            raise PathomicsError(f"{self.path} has more than one column called {matches[0]}. Rename or remove one.")
         return matches[0] if matches else None
 
     def require(self, name: str, fix: str) -> str:
@@ -76,6 +99,16 @@ class Table:
         if found is None:
             raise PathomicsError(f"{self.path} has no column {name}; it has {listing(self.columns, 15)}. {fix}")
         return found
+
+    def only(self, kept: Sequence[bool]) -> "Table":
+        """The table with the other rows' cells emptied, so that what they hold cannot be in the way."""
+        if all(kept):
+            return self
+        columns = {
+            name: [cell if keep else "" for cell, keep in zip(cells, kept, strict=True)]
+            for name, cells in self.columns.items()
+        }
+        return replace(self, columns=columns)
 
     def error(self, index: int, column: str, problem: str) -> PathomicsError:
         cell = self.columns[column][index]
@@ -103,7 +136,7 @@ class Table:
 
     def _evident_mark(self) -> str | None:
         """The decimal mark, if the cells that can be read in only one way agree on it."""
-        marks = set()
+        marks: set[str] = set()
         for cells in self.columns.values():
             for cell in cells:
                 possible = [mark for mark in ".," if parse_number(cell, mark) is not None]
@@ -118,17 +151,19 @@ class Table:
     def is_numeric(self, column: str) -> bool:
         """Whether most cells hold a number, so that one typing error does not turn a measurement into categories."""
         present = [cell for cell in self.columns[column][:2000] if not is_missing(cell)][:200]
-        numeric = sum(bool(_PLAIN.fullmatch(cell.strip("<>=% ").replace(",", ""))) or parse_number(cell, ",") is not None for cell in present)
+        numeric = sum(
+            bool(_PLAIN.fullmatch(cell.strip("<>=% ").replace(",", ""))) or parse_number(cell, ",") is not None
+            for cell in present
+        )
         return 2 * numeric >= len(present)
 
 
 def _table_from(path: Path, cells: Cells, start: int, delimiter: str) -> Table:
     header = [_clean(cell) for cell in cells[start]]
+    repeated = frozenset(name for name, count in Counter(header).items() if count > 1)
     named = [(place, name) for place, name in enumerate(header) if name]
-    if len({name for _, name in named}) < len(named):
-        repeated = sorted({name for _, name in named if header.count(name) > 1})
-        raise PathomicsError(f"{path} has more than one column called {listing(repeated)}. Rename or remove one.")
-    rows, numbers = [], []
+    rows: Cells = []
+    numbers: list[int] = []
     for number, raw in enumerate(cells[start + 1 :], start + 2):
         row = [_clean(cell) for cell in raw]
         # TCGA's Biotab files follow the header with a line of other names and one of CDE ids.
@@ -144,7 +179,7 @@ def _table_from(path: Path, cells: Cells, start: int, delimiter: str) -> Table:
             numbers.append(number)
     if not rows:
         raise PathomicsError(f"{path} has a header but no rows. Fill it in.")
-    return Table(path, {name: [row[place] for row in rows] for place, name in named}, numbers, delimiter)
+    return Table(path, {name: [row[place] for row in rows] for place, name in named}, numbers, delimiter, repeated)
 
 
 def read_table(path: Path, key: str, fix: str) -> Table:

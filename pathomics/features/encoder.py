@@ -37,7 +37,11 @@ class Encoder:
 def load_encoder(settings: EncoderSettings, device: torch.device, compute: ComputeSettings) -> Encoder:
     """Always float32: it is a small part of the work, and half precision would not match torchvision to 1e-4."""
     advice = "Fetch it on another machine and pass encoder.weights=FILE."
-    path = Path(settings.weights).expanduser() if settings.weights else download(RESNET_REPOSITORY, "model.safetensors", advice)
+    path = (
+        Path(settings.weights).expanduser()
+        if settings.weights
+        else download(RESNET_REPOSITORY, "model.safetensors", advice)
+    )
     with torch.device("meta"):  # random starting values would only be overwritten
         trunk = ResNetTrunk(depths=(3, 4, 6), bottleneck=True)
     try:

@@ -90,7 +90,9 @@ def _summarise(values: Grey, out: NDArray[np.float64]) -> None:
 
 
 @kernel
-def measure_intensity(objects: Objects, grey: Grey, image_height: int, image_width: int, out: NDArray[np.float64]) -> None:
+def measure_intensity(
+    objects: Objects, grey: Grey, image_height: int, image_width: int, out: NDArray[np.float64]
+) -> None:
     """Fill a row of `out` an object, in the order of `names.INTENSITY`."""
     most_cells, most_pixels = largest_canvas(objects, 1)
     mask, places = np.empty(most_cells, np.uint8), np.empty(most_pixels, np.uint32)
@@ -129,6 +131,9 @@ def measure_intensity(objects: Objects, grey: Grey, image_height: int, image_wid
             ordered.sort()
         for quarter in range(3):
             row[10 + quarter] = _quantile(ordered, (quarter + 1) / 4)
-        lower, upper = _deviation_of_rank(ordered, row[11], count // 2), _deviation_of_rank(ordered, row[11], count // 2 + 1)
+        lower, upper = (
+            _deviation_of_rank(ordered, row[11], count // 2),
+            _deviation_of_rank(ordered, row[11], count // 2 + 1),
+        )
         row[13] = (lower + upper) / 2 if count % 2 else lower
         row[14] = np.hypot(mass_y / row[0] - sum_y / count, mass_x / row[0] - sum_x / count)

@@ -43,7 +43,9 @@ def measure_nuclei(rgb_or_grey: ArrayLike, labels: ArrayLike) -> "pd.DataFrame":
             "Pass (height, width) labels with a grey or RGB image of the same size."
         )
     if labels.dtype.kind not in "iu" or labels.min(initial=0) < 0:
-        raise PathomicsError(f"Labels must be whole numbers from 0 up, not these {labels.dtype} values. Label the mask.")
+        raise PathomicsError(
+            f"Labels must be whole numbers from 0 up, not these {labels.dtype} values. Label the mask."
+        )
     places = np.flatnonzero(labels != 0)
     found = labels.ravel().take(places)
     # Numbering only the places where the label changes is far quicker than numbering every pixel.

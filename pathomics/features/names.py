@@ -3,7 +3,11 @@
 INTENSITY = tuple(
     f"Intensity_{name}_Gray"
     for name in (
-        *(f"{statistic}Intensity{part}" for part in ("", "Edge") for statistic in ("Integrated", "Mean", "Std", "Min", "Max")),
+        *(
+            f"{statistic}Intensity{part}"
+            for part in ("", "Edge")
+            for statistic in ("Integrated", "Mean", "Std", "Min", "Max")
+        ),
         "LowerQuartileIntensity",
         "MedianIntensity",
         "UpperQuartileIntensity",

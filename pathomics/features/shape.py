@@ -100,7 +100,11 @@ def _ellipse(rows: NDArray, columns: NDArray) -> tuple[float, float, float, floa
 def measure_shape(objects: Objects, out: NDArray[np.float64]) -> NDArray[np.float64]:
     """Fill a row of `out` an object, in the order of `names.SHAPE`. Returns enclosing circles, within each box."""
     most_cells, most_pixels = largest_canvas(objects, 1)
-    mask, border, places = np.empty(most_cells, np.uint8), np.empty(most_cells, np.uint8), np.empty(most_pixels, np.uint32)
+    mask, border, places = (
+        np.empty(most_cells, np.uint8),
+        np.empty(most_cells, np.uint8),
+        np.empty(most_pixels, np.uint32),
+    )
     upright, squared = np.empty(most_cells, np.int32), np.empty(most_cells, np.int32)
     tally = np.zeros(most_cells + 1, np.int32)
     tallest = 0

@@ -17,7 +17,7 @@ _POWERS = 10
 
 
 def _combinations() -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """The terms of every polynomial, as rows of (moment, real 0 or imaginary 1, power of y, power of x), and weights."""
+    """Every polynomial's terms, as rows of (moment, real 0 or imaginary 1, power of y, power of x), and weights."""
     weights = np.zeros((len(ZERNIKE_ORDERS), 2, _POWERS, _POWERS))
     for moment, (n, m) in enumerate(ZERNIKE_ORDERS):
         for k in range((n - m) // 2 + 1):

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from pathomics.core.errors import listing
 
@@ -66,17 +65,18 @@ class _Checkpoint:
         return _Conv(weight, bias, stride=stride, padding=padding, groups=groups, relu=bool(norm))
 
 
-class _Conv(nn.Module):
+class _Conv(nn.Conv2d):
     def __init__(
         self, weight: Tensor, bias: Tensor | None, *, stride: int = 1, padding: int = 0, groups: int = 1, relu: bool
     ) -> None:
-        super().__init__()
+        outputs, inputs, side, _ = weight.shape
+        super().__init__(inputs * groups, outputs, side, stride, padding, groups=groups, device="meta")
         self.weight = nn.Parameter(weight)
         self.bias = None if bias is None else nn.Parameter(bias)
-        self.stride, self.padding, self.groups, self.relu = stride, padding, groups, relu
+        self.relu = relu
 
     def forward(self, x: Tensor) -> Tensor:
-        x = functional.conv2d(x, self.weight, self.bias, self.stride, self.padding, 1, self.groups)
+        x = super().forward(x)
         return x.relu_() if self.relu else x
 
 

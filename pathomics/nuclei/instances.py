@@ -23,7 +23,9 @@ class Nuclei:
     confidence: NDArray[np.float32]
 
 
-def nuclei_in(clumps: Objects, pixels: NDArray, wanted: NDArray[np.bool_], extremes: NDArray, shape: tuple[int, int]) -> Nuclei:
+def nuclei_in(
+    clumps: Objects, pixels: NDArray, wanted: NDArray[np.bool_], extremes: NDArray, shape: tuple[int, int]
+) -> Nuclei:
     objects, own = regroup(pixels, *split_clumps(clumps, pixels, wanted, extremes, *shape))
     return Nuclei(objects, own["rgb"], *_vote(objects.starts, own))
 

@@ -88,7 +88,9 @@ def largest_canvas(objects: Objects, padding: int) -> tuple[int, int]:
 
 
 @kernel
-def paint(objects: Objects, index: int, padding: int, mask: NDArray[np.uint8], places: NDArray[np.uint32]) -> tuple[int, int]:
+def paint(
+    objects: Objects, index: int, padding: int, mask: NDArray[np.uint8], places: NDArray[np.uint32]
+) -> tuple[int, int]:
     """Draw an object on a flat, padded `mask`, and note each pixel's place there. Returns the stride and the size."""
     top, left = objects.boxes[index, 0], objects.boxes[index, 1]
     stride = objects.boxes[index, 3] + 2 * padding

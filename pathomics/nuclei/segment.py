@@ -55,7 +55,9 @@ def segment_nuclei(
 def segment_plane(plane: Plane, finder: NucleusFinder, threads: int | None = None) -> Segmentation:
     """Every nucleus of a plane, drawn at the size of its slide."""
     slide = plane.slide
-    blocks = plan_blocks(window_corners(shapely.box(0, 0, slide.width, slide.height), plane, finder.tiling), finder.tiling)
+    blocks = plan_blocks(
+        window_corners(shapely.box(0, 0, slide.width, slide.height), plane, finder.tiling), finder.tiling
+    )
     labels = np.zeros((plane.extent.height, plane.extent.width), np.int32)
     types: list[int] = []
     confidence: list[float] = []

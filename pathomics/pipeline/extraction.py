@@ -71,7 +71,9 @@ def _write_overview(out: Path) -> None:
     """The table and the contact sheet of every slide that any job has taken up in this folder."""
     written: list[dict] | None = None
     # Another job may record a slide while this one writes; the last to finish must not leave it out.
-    while written != (records := [json.loads(path.read_bytes()) for path in sorted((out / BOOKKEEPING).glob("*.json"))]):
+    while written != (
+        records := [json.loads(path.read_bytes()) for path in sorted((out / BOOKKEEPING).glob("*.json"))]
+    ):
         header = [entry.name for entry in fields(Outcome) if entry.name != "thumbnail"]
         write_table(out / RUN_TABLE, header, ([record[name] for name in header] for record in records))
         pictured = {path.stem for path in out.glob("pictures/*.png")}

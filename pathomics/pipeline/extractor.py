@@ -128,7 +128,10 @@ class Extractor:
                     _set_aside_until_replaced(path, stack)
                 region = find_region(slide, self.settings.tissue, threads, roi, exact=self.settings.regions.exact)
                 require_tissue(region, slide.name)
-            with replacing(path) as unfinished, SlideWriter(unfinished, job.slide_id, plane, file_stamp(job.path)) as new:
+            with (
+                replacing(path) as unfinished,
+                SlideWriter(unfinished, job.slide_id, plane, file_stamp(job.path)) as new,
+            ):
                 new.record(kept | wanted, self._settings_to_store(old, wanted, kept))
                 if old:
                     new.copy_stages(old, kept)
@@ -138,7 +141,9 @@ class Extractor:
                     draw_slide(new, plane, region).save(picture, "PNG", compress_level=1)
                 return _outcome(job, DONE, new, region)
 
-    def _settings_to_store(self, old: SlideFile | None, wanted: dict[str, Stage], kept: dict[str, Stage]) -> dict[str, Any]:
+    def _settings_to_store(
+        self, old: SlideFile | None, wanted: dict[str, Stage], kept: dict[str, Stage]
+    ) -> dict[str, Any]:
         """This run's settings, except for the stages that an earlier run made and this one only carries along."""
         settings = asdict(self.settings)
         if old:
@@ -147,7 +152,15 @@ class Extractor:
         return settings
 
     def _compute(
-        self, stages: set[str], plane: Plane, region: Region, new: SlideWriter, threads: Threads, progress: Progress, *, drawn: bool
+        self,
+        stages: set[str],
+        plane: Plane,
+        region: Region,
+        new: SlideWriter,
+        threads: Threads,
+        progress: Progress,
+        *,
+        drawn: bool,
     ) -> None:
         if "mask" in stages:
             new.write_region(region)

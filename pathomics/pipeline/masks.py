@@ -1,8 +1,8 @@
 """`stage=tissue`: only the masks, for a pathologist to correct. It loads no network and needs no GPU."""
 
 from pathomics.core.files import write_text
-from pathomics.core.threads import Threads
 from pathomics.core.settings import PATCH_PX
+from pathomics.core.threads import Threads
 from pathomics.pipeline.jobs import DONE, SKIPPED, Outcome, Plan, SlideJob
 from pathomics.report.slide_picture import small_jpeg
 from pathomics.slides.grid import patch_corners

@@ -46,7 +46,9 @@ def _setting_changes(name: str, old: Stage, new: Stage) -> list[str]:
     before = old.settings
     if name != "mask":
         return differences(before, new.settings)
-    if new.settings["roi"] and not before["roi"]:  # a first ROI is a changed input, whereas a forgotten one is a mistake
+    if (
+        new.settings["roi"] and not before["roi"]
+    ):  # a first ROI is a changed input, whereas a forgotten one is a mistake
         before = new.settings | before | {"roi": True}
     same_slide = old.inputs["slide"] == new.inputs["slide"]
     sizes = differences({"mpp": old.inputs["mpp"]}, {"mpp": new.inputs["mpp"]}) if same_slide else []

@@ -85,6 +85,8 @@ def stream_slide(
     writer.start_nuclei(finder.type_names)
     finder.runner.precisions_used.clear()
     shapely.prepare(outline)
-    for table in finder.find(pixels, len(blocks), plane, threads, lambda found: tabulate(found, plane, settings.target_mpp)):
+    for table in finder.find(
+        pixels, len(blocks), plane, threads, lambda found: tabulate(found, plane, settings.target_mpp)
+    ):
         writer.add_nuclei(table.where(shapely.intersects_xy(outline, *table.centroid.T)))
     writer.finish_nuclei("+".join(sorted(finder.runner.precisions_used)))

@@ -107,6 +107,10 @@ class _Run:
         for worker in self.workers:
             worker.kill()
 
+    def close(self) -> None:
+        for worker in self.workers:
+            worker.close()
+
     def serve(self, index: int, worker: _Worker | None) -> None:
         while not self.stopping:
             try:
@@ -139,7 +143,7 @@ def run_slides(plan: Plan, jobs: list[SlideJob], watcher: Watcher) -> list[Outco
         return []
     run = _Run(plan, jobs, watcher)
     with contextlib.ExitStack() as stack:
-        stack.callback(lambda: [worker.close() for worker in run.workers])
+        stack.callback(run.close)
         pool = stack.enter_context(ThreadPoolExecutor(_MOST_DEVICES))
         stack.callback(run.stop)
         first, devices = run.hire(0)

@@ -44,7 +44,7 @@ def attempt(work: Work, plan: Plan, job: SlideJob, progress: Progress) -> Outcom
     try:
         if job.needs_roi and not job.roi:
             raise PathomicsError(
-                f"{job.slide_id} has no ROI, while other rows of the table do. Fill in its roi cell, or exclude the row."
+                f"{job.slide_id} has no ROI, while the table's other rows do. Fill in its roi cell, or exclude it."
             )
         with claim(plan.out, job.slide_id) as ours:
             outcome = work(job, progress) if ours else Outcome(job.slide_id, BUSY)

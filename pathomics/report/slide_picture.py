@@ -51,7 +51,9 @@ def _dots(region: Region, centroids: NDArray, colours: NDArray, mpp: float) -> N
     return canvas.astype(np.uint8)
 
 
-def _close_up(file: SlideFile, plane: Plane, centre: NDArray, centroids: NDArray, colours: NDArray) -> NDArray[np.uint8]:
+def _close_up(
+    file: SlideFile, plane: Plane, centre: NDArray, centroids: NDArray, colours: NDArray
+) -> NDArray[np.uint8]:
     size = np.minimum(THUMBNAIL_PX, (plane.extent.width, plane.extent.height))
     corner = np.clip(centre / plane.scale - size / 2, 0, (plane.extent.width, plane.extent.height) - size).astype(int)
     canvas = plane.read(Box(*corner.tolist(), *size.tolist())).copy()
@@ -86,7 +88,11 @@ def draw_slide(file: SlideFile, plane: Plane, region: Region) -> Image.Image:
         palette = [TYPE_COLOURS.get(name, OTHER_COLOUR) for name in counts]
         centroids, types = file.file["nuclei/centroid"][:], file.file["nuclei/type"][:]
         colours = np.array(palette, np.uint8)[types]
-        legend = [(f"{name} {count:,}", colour) for (name, count), colour in zip(counts.items(), palette, strict=True) if count]
+        legend = [
+            (f"{name} {count:,}", colour)
+            for (name, count), colour in zip(counts.items(), palette, strict=True)
+            if count
+        ]
         panels.append((legend or [("No nuclei", black)], _dots(region, centroids, colours, file.mpp)))
 
         density = count_nuclei(centroids, types, len(counts), region.outline, _CELL_UM / np.array(plane.slide.mpp))
@@ -95,7 +101,10 @@ def draw_slide(file: SlideFile, plane: Plane, region: Region) -> Image.Image:
         to_cells = np.column_stack([np.diag(zoom), shift + zoom / 2 - 0.5])
         flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
         heat = cv2.warpAffine(density.picture(file.type_names, 3), to_cells, thumbnail.rgb.shape[1::-1], flags=flags)
-        caption = [("Density, brightest at 3 nuclei a cell:", black), *((name, TYPE_COLOURS[name]) for name in CHANNELS)]
+        caption = [
+            ("Density, brightest at 3 nuclei a cell:", black),
+            *((name, TYPE_COLOURS[name]) for name in CHANNELS),
+        ]
         panels.append((caption, heat))
 
         crowding = cv2.blur(density.counts.sum(axis=2, dtype=np.float32), (9, 9), borderType=cv2.BORDER_CONSTANT)

@@ -58,7 +58,9 @@ class Annotations:
             texts = (str(name).strip() for name in names if name)
             self.outlines.append(Outline(area, tuple(dict.fromkeys(filter(None, texts))), layer, negative))
 
-    def add_drawn(self, shape: str, points: NDArray, names: list[Any], layer: int = 0, *, negative: bool = False) -> None:
+    def add_drawn(
+        self, shape: str, points: NDArray, names: list[Any], layer: int = 0, *, negative: bool = False
+    ) -> None:
         if shape not in _AREAS:
             self.passed_over[shape] += 1
             return
@@ -66,9 +68,13 @@ class Annotations:
             points = np.array([points[0], (points[1, 0], points[0, 1]), points[1], (points[0, 0], points[1, 1])])
         elif len(points) == 2 and shape == "ellipse":
             angles = np.linspace(0, 2 * np.pi, _ELLIPSE_VERTICES, endpoint=False)
-            points = points.mean(axis=0) + (points[1] - points[0]) / 2 * np.column_stack([np.cos(angles), np.sin(angles)])
+            points = points.mean(axis=0) + (points[1] - points[0]) / 2 * np.column_stack(
+                [np.cos(angles), np.sin(angles)]
+            )
         elif len(points) > 8:
-            self.wide_gaps += np.hypot(*(points[0] - points[-1])) > _WIDE_GAP * np.hypot(*np.diff(points, axis=0).T).sum()
+            self.wide_gaps += (
+                np.hypot(*(points[0] - points[-1])) > _WIDE_GAP * np.hypot(*np.diff(points, axis=0).T).sum()
+            )
         self.add(shapely.Polygon(points if len(points) > 2 else None), names, layer, negative=negative)
 
 
@@ -143,7 +149,12 @@ def _read_geojson(document: Any) -> Annotations:
             continue
         label = properties.get("classification") or {}
         parts = label.get("names", []) if isinstance(label, dict) else []
-        names = [label.get("name") if isinstance(label, dict) else label, ": ".join(parts), *parts, properties.get("name")]
+        names = [
+            label.get("name") if isinstance(label, dict) else label,
+            ": ".join(parts),
+            *parts,
+            properties.get("name"),
+        ]
         found.add(shapely.geometry.shape(feature["geometry"]), names)
     return found
 

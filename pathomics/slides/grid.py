@@ -89,7 +89,9 @@ def window_corners(region: BaseGeometry, plane: Plane, tiling: Tiling) -> Corner
     return corners[shapely.intersects(region, shapely.box(*starts.T, *stops.T))]
 
 
-def plan_blocks(windows: Corners, tiling: Tiling | None, patches: Corners = NO_CORNERS, patch_px: int = 0) -> list[Block]:
+def plan_blocks(
+    windows: Corners, tiling: Tiling | None, patches: Corners = NO_CORNERS, patch_px: int = 0
+) -> list[Block]:
     """Share windows and patches among blocks, row by row. A patch goes to the block that holds its centre."""
     side = tiling.block_px if tiling else _BLOCK_PX
     members: dict[tuple[int, int], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))

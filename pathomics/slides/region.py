@@ -65,7 +65,9 @@ def find_region(
 ) -> Region:
     """The region, which is empty on a slide without tissue. With `exact`, it is the ROI as drawn."""
     overview = _overview(slide, settings.mpp, threads)
-    traced = shapely.transform(trace(tissue_mask(overview.rgb, settings)), lambda xy: xy * overview.scale + overview.origin)
+    traced = shapely.transform(
+        trace(tissue_mask(overview.rgb, settings)), lambda xy: xy * overview.scale + overview.origin
+    )
     whole = shapely.box(0, 0, slide.width, slide.height)
     outline = polygons_of(traced if whole.covers(traced) else traced.intersection(whole))
     pixel_mm2, removed = slide.mpp[0] * slide.mpp[1] / 1e6, 0.0

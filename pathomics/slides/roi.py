@@ -74,7 +74,9 @@ def combine(annotations: Annotations, settings: RegionSettings, path: Path) -> M
     if passed_over:
         log.warning("%s: passed over what encloses no area: %s.", path, passed_over)
     if annotations.wide_gaps:
-        log.warning("%s: %d strokes end far from their start; a straight line closes each.", path, annotations.wide_gaps)
+        log.warning(
+            "%s: %d strokes end far from their start; a straight line closes each.", path, annotations.wide_gaps
+        )
     return region
 
 
@@ -92,5 +94,7 @@ def load_roi(path: Path, slide_id: str, slide_path: Path, slide: Slide, settings
         )
     region = combine(annotations, settings, path)
     if annotations.from_qupath and settings.qupath_crops:
-        return shapely.transform(region, lambda points: points + np.array([slide.source.bounds.x, slide.source.bounds.y]))
+        return shapely.transform(
+            region, lambda points: points + np.array([slide.source.bounds.x, slide.source.bounds.y])
+        )
     return region

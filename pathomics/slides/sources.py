@@ -75,7 +75,7 @@ def _on_white(image: Image.Image) -> NDArray[np.uint8]:
     rgba = np.asarray(image)
     if cv2.extractChannel(rgba, 3).min() < 255:
         rgba = np.asarray(Image.alpha_composite(Image.new("RGBA", image.size, "white"), image))
-    return cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)  # type: ignore[return-value]
+    return cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
 
 
 class ArraySource:

@@ -38,4 +38,8 @@ def lineage(stage: str) -> list[str]:
 
 def differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
     """The settings that differ, for a message."""
-    return [f"{key} {one.get(key)} against {other.get(key)}" for key in sorted(one | other) if one.get(key) != other.get(key)]
+    return [
+        f"{key} {one.get(key)} against {other.get(key)}"
+        for key in sorted(one | other)
+        if one.get(key) != other.get(key)
+    ]

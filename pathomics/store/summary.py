@@ -25,7 +25,10 @@ def summarise(slides: Sequence[SlideFile], families: Collection[str]) -> dict[st
 def _pool_nuclei(slides: Sequence[SlideFile]) -> dict[str, float]:
     settings = slides[0].stages["pooling"].settings
     sources = [
-        (slide.file["nuclei/measurements"], slide.file["nuclei/type"][:] == slide.type_names.index(settings["pooling.cell_type"]))
+        (
+            slide.file["nuclei/measurements"],
+            slide.file["nuclei/type"][:] == slide.type_names.index(settings["pooling.cell_type"]),
+        )
         for slide in slides
     ]
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
-from importlib.metadata import version
+from importlib import import_module
 from pathlib import Path
 from typing import Self
 
@@ -24,7 +24,7 @@ from pathomics.store.stages import ENCODER_PREFIX, Stage, lineage
 
 _CHUNK_NUCLEI = 8192
 _CHUNK_POINTS = 65_536
-_PACKAGES = ("pathomics", "torch", "numpy", "numba", "openslide-bin")
+_PACKAGES = ("pathomics", "torch", "numpy", "numba", "openslide", "h5py")
 _STAGE_CONTENTS = {"mask": ["mask"], "nuclei": ["nuclei"], "density": ["density", "density_cover", "density_embedding"]}
 
 
@@ -74,7 +74,7 @@ class SlideWriter(SlideFile):
             size=(slide.width, slide.height),
             bounds_origin=(slide.source.bounds.x, slide.source.bounds.y),
             file_stamp=file_stamp,
-            versions=json.dumps({name: version(name) for name in _PACKAGES}),
+            versions=json.dumps({name: import_module(name).__version__ for name in _PACKAGES}),
         )
 
     def __enter__(self) -> Self:
@@ -108,7 +108,10 @@ class SlideWriter(SlideFile):
         group, empty = self.file.create_group("nuclei"), NucleusTable.empty()
         self._columns = {
             entry.name: _Appender(
-                group, entry.name, getattr(empty, entry.name), _CHUNK_POINTS if "points" in entry.name else _CHUNK_NUCLEI
+                group,
+                entry.name,
+                getattr(empty, entry.name),
+                _CHUNK_POINTS if "points" in entry.name else _CHUNK_NUCLEI,
             )
             for entry in fields(NucleusTable)
         }

@@ -51,7 +51,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="CoNSeP's train folder")
     parser.add_argument("run", type=Path, help="folder for the state and the checkpoints")
-    parser.add_argument("--steps", type=int, default=30_000)
+    parser.add_argument("--steps", type=int, default=36_000)
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
     args.run.mkdir(parents=True, exist_ok=True)

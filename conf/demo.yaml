@@ -1,0 +1,4 @@
+defaults:
+  - demo_schema
+  - common
+  - _self_

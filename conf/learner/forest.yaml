@@ -1,0 +1,2 @@
+name: forest
+members: [forest]

@@ -1,0 +1,2 @@
+name: lasso
+members: [lasso]

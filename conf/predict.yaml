@@ -1,0 +1,4 @@
+defaults:
+  - predict_schema
+  - common
+  - _self_

@@ -1,0 +1,6 @@
+defaults:
+  - train_schema
+  - common
+  - learner: ensemble
+  - _self_
+  - experiment: null

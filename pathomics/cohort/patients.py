@@ -1,0 +1,139 @@
+"""The patients of a cohort table, whose rows are slides."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from pathomics.cohort.labels import read_labels
+from pathomics.cohort.slides import Columns, slide_rows
+from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.tables import Table, folded, read_table
+
+TRAINING = "train"
+
+
+class LeftOut(NamedTuple):
+    """A patient, a slide of one, or a file without one, that was not used."""
+
+    patient: str
+    slide: str
+    reason: str
+
+
+@dataclass
+class Patient:
+    """`rows` are the patient's places in the cohort table."""
+
+    name: str
+    slides: list[str]
+    cohort: str = "new"
+    label: int | None = None
+    group: str = ""
+    site: str = ""
+    rows: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Cohort:
+    patients: list[Patient]
+    left_out: list[LeftOut] = field(default_factory=list)
+    table: Table | None = None
+
+    def leave_out(self, reasons: dict[str, str]) -> None:
+        leaving = [patient for patient in self.patients if patient.name in reasons]
+        self.left_out += [LeftOut(one.name, " ".join(one.slides), reasons[one.name]) for one in leaving]
+        self.patients = [patient for patient in self.patients if patient.name not in reasons]
+
+
+def read_keyed_table(path: Path, columns: Columns) -> tuple[Table, list[str]]:
+    """A table and the patient of each row."""
+    fix = "Patients are never guessed: add that column, or name it with columns.patient=."
+    table = read_table(path, columns.patient, fix)
+    column = table.require(columns.patient, fix)
+    names = table.columns[column]
+    if "" in names:
+        raise table.error(names.index(""), column, "names no patient. Fill it in, or remove the row.")
+    return table, names
+
+
+def agreed(
+    table: Table, patient: str, rows: list[int], values: Sequence, what: str, fix: str = "Correct one of them."
+) -> object:
+    """The one value that a patient's rows give, or None if they give none."""
+    given = {values[row]: row for row in reversed(rows) if values[row] not in (None, "") and values[row] == values[row]}
+    if len(given) > 1:
+        places = listing(f"{value} in row {table.rows[row]}" for value, row in reversed(given.items()))
+        raise PathomicsError(f"In {table.path}, patient {patient} has more than one {what}: {places}. {fix}")
+    return next(iter(given), None)
+
+
+def _one_spelling(cells: list[str]) -> list[str]:
+    """Values that differ only in case or spaces, as their first spelling."""
+    first: dict[str, str] = {TRAINING: TRAINING}
+    return [first.setdefault(folded(cell), cell) for cell in cells]
+
+
+def read_cohort(
+    path: Path,
+    columns: Columns,
+    *,
+    label: str | None = None,
+    positive: Sequence[str] = (),
+    default_cohort: str = TRAINING,
+) -> Cohort:
+    """Without `label`, outcomes are not read."""
+    table, names = read_keyed_table(path, columns)
+    slides = slide_rows(table, columns)
+    label_column = label and table.require(label, "Name the outcome's column with label=.")
+    included = [not slide.excluded for slide in slides]
+    labels = read_labels(table.only(included), label_column, positive) if label_column else [None] * len(names)
+    groups, sites, cohorts = (_one_spelling(columns.cells(table, role)) for role in ("group", "site", "cohort"))
+    cohort_column = columns.find(table, "cohort")
+    lists_slides = any(slide.slide_id for slide in slides)
+    rows_of: dict[str, list[int]] = defaultdict(list)
+    cohort = Cohort([], table=table)
+    for row, (name, slide) in enumerate(zip(names, slides, strict=True)):
+        if slide.excluded:
+            cohort.left_out.append(LeftOut(name, slide.slide_id, f"excluded in the table: {slide.excluded}"))
+        else:
+            rows_of[name].append(row)
+    for name, rows in rows_of.items():
+        fix = "A patient can be in one cohort only. If these are different people, give them different ids."
+        own_cohort = agreed(table, name, rows, cohorts, "cohort", fix)
+        if cohort_column and own_cohort is None:
+            raise table.error(
+                rows[0], cohort_column, f"names no cohort. Write {TRAINING} or a validation cohort's name."
+            )
+        cohort.patients.append(
+            Patient(
+                name,
+                list(dict.fromkeys(slides[row].slide_id for row in rows if slides[row].slide_id))
+                if lists_slides
+                else [name],
+                str(own_cohort or default_cohort),
+                agreed(table, name, rows, labels, "label"),  # type: ignore[arg-type]
+                str(agreed(table, name, rows, groups, "group") or ""),
+                str(agreed(table, name, rows, sites, "site") or ""),
+                rows,
+            )
+        )
+    _refuse_sharing(cohort, path)
+    return cohort
+
+
+def _refuse_sharing(cohort: Cohort, path: Path) -> None:
+    owners: dict[str, str] = {}
+    spellings: dict[str, str] = {}
+    for patient in cohort.patients:
+        if (other := spellings.setdefault(patient.name.casefold(), patient.name)) != patient.name:
+            raise PathomicsError(
+                f"{path} has patients {other} and {patient.name}, who could be one person. Spell them alike, or apart."
+            )
+        for slide in patient.slides:
+            if (other := owners.setdefault(slide, patient.name)) != patient.name:
+                raise PathomicsError(
+                    f"In {path}, slide {slide} belongs to both {other} and {patient.name}. Correct it; if they are two "
+                    "files with one name, give each a slide_id."
+                )

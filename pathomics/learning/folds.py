@@ -1,0 +1,35 @@
+"""Folds that keep groups whole and leave both classes in every training part."""
+
+import warnings
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.model_selection import StratifiedGroupKFold
+
+from pathomics.core.errors import PathomicsError
+
+_ATTEMPTS = 20
+
+
+def groups_by_class(labels: NDArray, groups: NDArray) -> list[int]:
+    return [len(np.unique(groups[labels == label])) for label in (0, 1)]
+
+
+def assign_folds(
+    labels: NDArray, groups: NDArray, count: int, seed: int, *, least_groups: int = 1
+) -> NDArray[np.int64]:
+    """Each row's fold, such that the other folds always hold `least_groups` groups of each class."""
+    for attempt in range(_ATTEMPTS):
+        splitter = StratifiedGroupKFold(count, shuffle=True, random_state=(seed + 7919 * attempt) % 2**32)
+        folds = np.empty(len(labels), np.int64)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # a fold may lack a class; see below
+            for fold, (_, held_out) in enumerate(splitter.split(labels, labels, groups)):
+                folds[held_out] = fold
+        if all(
+            min(groups_by_class(labels[folds != fold], groups[folds != fold])) >= least_groups for fold in set(folds)
+        ):
+            return folds
+    raise PathomicsError(
+        f"The groups cannot be shared among {count} folds with both classes left to train on. "
+        "Add patients, or use smaller groups."
+    )

@@ -1,0 +1,135 @@
+"""`predict`: new patients to a probability, a class and an explanation."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pathomics.cohort.patients import Cohort, Patient, read_cohort
+from pathomics.cohort.slide_features import FeatureFolder, Recipe
+from pathomics.cohort.slides import Columns
+from pathomics.cohort.table_features import FeatureTable
+from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.files import fingerprint
+from pathomics.core.settings import ComputeSettings, ExtractionSettings
+from pathomics.explain.shapley import Explanation, explain
+from pathomics.learning.model import Model
+from pathomics.pipeline.jobs import DONE, FAILED, SKIPPED, Outcome, Plan, SlideJob
+from pathomics.pipeline.outputs import announce_left_out, write_left_out, write_predictions
+from pathomics.pipeline.study_data import without_empty_rows
+from pathomics.report.figures import save_figure
+from pathomics.report.shap_figures import waterfall
+
+log = logging.getLogger(__name__)
+#: Beyond this many patients, figures and lines in the log are for those who are asked for.
+SHOWN_PATIENTS = 12
+TABLES = ("predictions.csv", "shap.csv", "left_out.csv")
+
+
+def plan_like(
+    recipe: Recipe,
+    jobs: list[SlideJob],
+    out: Path,
+    compute: ComputeSettings,
+    weights: dict[str, str | None],
+    overwrite: bool,
+) -> Plan:
+    """The extraction that made the model's features. `weights` may give the files' places on this machine."""
+    if recipe.uses_roi != any(job.roi for job in jobs):
+        raise PathomicsError(
+            "The model was trained on drawn regions, so whole slides are not comparable. Give roi=."
+            if recipe.uses_roi
+            else "The model was trained on whole slides, so drawn regions are not comparable. Leave the ROIs out."
+        )
+    settings = ExtractionSettings.from_dict(recipe.settings)
+    for group, path in weights.items():
+        trained_with = getattr(settings, group).weights
+        # Where the training file is not at hand, the published weights may be the same ones; digests decide.
+        found = path or (trained_with if trained_with and Path(trained_with).is_file() else None)
+        setattr(settings, group, replace(getattr(settings, group), weights=found))
+    return Plan(out, settings, compute, overwrite, required=recipe.stages)
+
+
+def check_inputs(model: Model, *, has_slides: bool, has_table: bool) -> None:
+    if model.recipe and not has_slides:
+        raise PathomicsError("The model uses slide features. Give slide=, cohort= or features=.")
+    if model.encoding and not has_table:
+        raise PathomicsError(f"The model uses a table's columns ({listing(model.encoding, 6)}). Give table=.")
+    if has_table and not model.encoding:
+        raise PathomicsError("The model was trained on slide features alone. Leave table= out.")
+
+
+def patients_to_score(path: Path | None, columns: Columns, names: Sequence[str]) -> Cohort:
+    """Those of a cohort table or, without one, a patient for each name."""
+    if path:
+        return read_cohort(path, columns, default_cohort="new")
+    return Cohort([Patient(name, [unicodedata.normalize("NFC", name)]) for name in names])
+
+
+def extracted(plan: Plan, outcomes: list[Outcome], cohort: Cohort) -> FeatureFolder:
+    """The files of this run's slides. A patient with a failed slide is not scored on the rest."""
+    failed = {outcome.slide_id: outcome.reason for outcome in outcomes if outcome.status == FAILED}
+    cohort.leave_out({one.name: failed[slide] for one in cohort.patients for slide in one.slides if slide in failed})
+    finished = [outcome.slide_id for outcome in outcomes if outcome.status in (DONE, SKIPPED)]
+    return FeatureFolder(plan.out, [plan.out / f"{slide_id}.h5" for slide_id in finished])
+
+
+def _features(model: Model, cohort: Cohort, folder: FeatureFolder | None, table: FeatureTable | None) -> pd.DataFrame:
+    parts = []
+    if table:
+        table.match(cohort)
+    if folder and model.recipe:
+        folder.match(cohort)
+        parts.append(folder.read(cohort, model.recipe, "the model's features"))
+    if table:
+        parts.append(table.encode(model.encoding, [patient.name for patient in cohort.patients]))
+    features = pd.concat(parts, axis=1) if parts else pd.DataFrame()
+    return features if model.recipe else without_empty_rows(cohort, features)
+
+
+def _file_name(patient: str) -> str:
+    safe = re.sub(r"[^\w.-]", "_", patient)[:60]
+    return safe if safe == patient else f"{safe}-{fingerprint(patient)[:6]}"
+
+
+def _show(model: Model, explanation: Explanation, row: pd.Series, out: Path) -> None:
+    predicted = "responder" if row["predicted"] else "non-responder"
+    verdict = f"{row['patient']}: probability {row['probability']:.2f}, predicted {predicted}"
+    leading = explanation.values.loc[row["patient"]].sort_values(key=np.abs, ascending=False)[:3]
+    log.info("%s (%s)", verdict, ", ".join(f"{name} {value:+.3f}" for name, value in leading.items()))
+    draw = partial(waterfall, explanation, row["patient"], model.estimator.threshold_, verdict)
+    save_figure(out / "figures", f"waterfall_{_file_name(row['patient'])}", draw)
+
+
+def predict_patients(
+    model: Model,
+    cohort: Cohort,
+    folder: FeatureFolder | None,
+    table: FeatureTable | None,
+    out: Path,
+    shown: Sequence[str] = (),
+) -> pd.DataFrame:
+    """Write and return the predictions. `shown` names the patients who get a figure."""
+    features = _features(model, cohort, folder, table)
+    announce_left_out(cohort)
+    write_left_out(out, cohort)
+    if not cohort.patients:
+        for name in TABLES[:2]:  # an earlier run's results must not pass for this one's
+            if (out / name).exists():
+                (out / name).replace(out / f"{name}.outdated")
+        raise PathomicsError(f"No patient could be scored. {out / 'left_out.csv'} gives the reasons.")
+    if strangers := [name for name in shown if name not in features.index]:
+        raise PathomicsError(f"patients= names {listing(strangers)}, who are not among those scored. Check the ids.")
+    explanation = explain(model, features)
+    predictions = write_predictions(out, cohort, model.predict(features), explanation)
+    for name in shown or predictions.index[:SHOWN_PATIENTS]:
+        _show(model, explanation, predictions.loc[name], out)
+    more = " Choose whose figures are drawn with patients=[...]." * (len(predictions) > SHOWN_PATIENTS and not shown)
+    log.info("%d scored. The predictions, SHAP values and figures are in %s.%s", len(predictions), out, more)
+    return predictions

@@ -1,0 +1,101 @@
+"""Predict and explain new patients with a saved model. Slides are extracted as the model's were.
+
+pathomics predict model=study slide=new.svs out=prediction
+pathomics predict model=study cohort=new_hospital.csv
+pathomics predict model=study features=features/
+pathomics predict model=study table=clinical.csv
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pathomics.cli.launch import launch
+from pathomics.cohort.slides import Columns
+from pathomics.core.errors import PathomicsError
+from pathomics.core.settings import ComputeSettings, check_range, part_of
+
+
+@dataclass
+class WeightsFile:
+    """Where the weights that the model was trained with are on this machine."""
+
+    weights: str | None = None
+
+
+@dataclass
+class _Inputs:
+    model: Path | None = None
+    slide: str | None = None
+    cohort: Path | None = None
+    features: Path | None = None
+    table: Path | None = None
+    out: str = "outputs/prediction"
+    roi: Path | None = None
+    mpp: float | None = None
+    overwrite: bool = False
+    min_tumour_nuclei: int | None = None
+    patients: list[str] = field(default_factory=list)
+    nuclei: WeightsFile = field(default_factory=WeightsFile)
+    encoder: WeightsFile = field(default_factory=WeightsFile)
+    columns: Columns = field(default_factory=Columns)
+
+
+@dataclass
+class Config(ComputeSettings, _Inputs):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("min_tumour_nuclei", self.min_tumour_nuclei, 0, 1e9)
+        if self.model is None:
+            raise PathomicsError("predict needs model=DIR, the out= folder of train.")
+        if self.features and (self.slide or self.roi or self.mpp):
+            raise PathomicsError("features= are already extracted, so slide=, roi= and mpp= do not go with them.")
+
+
+def run(config: Config, out: Path) -> None:
+    from dataclasses import replace
+
+    from pathomics.cli.progress import extract_with_progress, failure_message
+    from pathomics.cohort.slide_features import FeatureFolder
+    from pathomics.cohort.table_features import FeatureTable
+    from pathomics.learning.model import MODEL_FILE, load_model
+    from pathomics.pipeline import prediction
+    from pathomics.pipeline.extraction import gather_jobs
+    from pathomics.pipeline.outputs import protect_inputs
+
+    if (out / MODEL_FILE).exists():
+        raise PathomicsError(f"out={out} holds a study, whose predictions would be replaced. Use another out=.")
+    protect_inputs(out, prediction.TABLES, [config.cohort, config.table])
+    model = load_model(str(config.model))
+    prediction.check_inputs(
+        model, has_slides=bool(config.slide or config.cohort or config.features), has_table=bool(config.table)
+    )
+    if model.recipe and config.min_tumour_nuclei is not None:
+        model = replace(model, recipe=replace(model.recipe, min_tumour_nuclei=config.min_tumour_nuclei))
+    table = FeatureTable(config.table, config.columns) if config.table else None
+    folder, outcomes = None, []
+    if model.recipe and not config.features:
+        jobs = gather_jobs(config.slide, config.cohort, config.columns, config.roi, config.mpp)
+        cohort = prediction.patients_to_score(config.cohort, config.columns, [job.slide_id for job in jobs])
+        weights = {"nuclei": config.nuclei.weights, "encoder": config.encoder.weights}
+        plan = prediction.plan_like(
+            model.recipe, jobs, out / "features", part_of(config, ComputeSettings), weights, config.overwrite
+        )
+        outcomes = extract_with_progress(plan, jobs)
+        folder = prediction.extracted(plan, outcomes, cohort)
+    else:
+        if config.slide or (config.features and not model.recipe):
+            raise PathomicsError("The model was trained on a table alone. Leave slide= and features= out.")
+        folder = FeatureFolder.at(config.features) if config.features else None
+        names = folder.files if folder else table.rows if table else []
+        cohort = prediction.patients_to_score(config.cohort, config.columns, list(names))
+    prediction.predict_patients(model, cohort, folder, table, out, config.patients)
+    if message := failure_message(outcomes):
+        raise PathomicsError(message)
+
+
+def main() -> None:
+    launch("predict", Config, run, __doc__)
+
+
+if __name__ == "__main__":
+    main()

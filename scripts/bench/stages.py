@@ -1,0 +1,101 @@
+"""The work outside the networks, against the best parts available."""
+
+import time
+import warnings
+from importlib.metadata import version
+
+import cp_measure
+import numba
+import numpy as np
+import openslide
+import pandas as pd
+from cp_measure.bulk import get_core_measurements
+from numpy.typing import NDArray
+
+from pathomics import load_features, measure_nuclei
+from pathomics.core.devices import compute_threads
+from pathomics.core.settings import FAMILIES
+from pathomics.nuclei.instances import trace_contours
+from scripts.bench.common import Scene, agree, best_of, show, show_ratio
+from scripts.support.maps import agreement, ask_tiatoolbox, decode, draw
+
+
+def _cp_measure(rgb: NDArray, labels: NDArray) -> pd.DataFrame:
+    """At its fastest, and with only the measurements that we make."""
+    functions, grey = get_core_measurements(legacy=True), rgb.mean(axis=2) / 255
+    columns = functions["sizeshape"](labels, grey, calculate_advanced=False, new_features=False)
+    for name in ("intensity", "zernike", "texture", "feret"):
+        columns |= functions[name](labels, grey)
+    return pd.DataFrame(columns)
+
+
+def against_peers(scene: Scene) -> None:
+    """In CPU-seconds on one thread, for one square mm."""
+    slide, (kinds, distances) = scene.slide(4000, 4000), scene.maps
+
+    def read() -> None:
+        with openslide.OpenSlide(slide) as file:
+            for y, x in np.ndindex(4, 4):
+                np.asarray(file.read_region((1000 * x, 1000 * y), 0, (1000, 1000)).convert("RGB"))
+
+    def decode_all() -> list:
+        found = [decode(*maps) for maps in zip(kinds, distances, strict=True)]
+        for nuclei in (nuclei for image in found for nuclei in image):
+            trace_contours(nuclei.objects), nuclei.objects.centroids()
+        return found
+
+    np.savez(scene.folder / "maps.npz", kinds=kinds, distances=distances)
+    ask_tiatoolbox("decode", scene.folder)
+    theirs = dict(np.load(scene.folder / "nuclei.npz"))
+    with compute_threads(1):
+        our_decoding, drawn = best_of(3, decode_all), [draw(found, (1000, 1000)) for found in decode_all()]
+    quality, same_type = np.min(
+        [agreement(ours, (theirs["labels"][n], theirs["types"][n])) for n, ours in enumerate(drawn)], axis=0
+    )
+    agree(quality >= 0.99 and same_type == 1, f"with TIAToolbox's nuclei, PQ {quality:.4f} at worst and the same types")
+
+    cp_measure.set_accelerator("numba")
+    numba.set_num_threads(1)
+    pairs = [(rgb, labels) for rgb, (labels, _) in zip(scene.images, drawn, strict=True)]
+    with warnings.catch_warnings(action="ignore"):
+        reference = _cp_measure(*pairs[0])
+        their_measuring = best_of(1, lambda: [_cp_measure(*pair) for pair in pairs])
+    our_measuring, ours = best_of(3, lambda: [measure_nuclei(*pair) for pair in pairs]), measure_nuclei(*pairs[0])
+    ours.columns = [name.replace("_Gray", "").removeprefix("AreaShape_").removeprefix("Texture_") for name in ours]
+    # Orientation's ties and the Zernike rim are rounding noise in CellProfiler; tests cover both.
+    compared = [name for name in ours if not name.startswith(("Orientation", "Zernike"))]
+    equal = np.isclose(ours[compared], reference[compared].fillna(0), rtol=1e-5, atol=1e-6).all()
+    agree(bool(equal), f"with cp_measure {version('cp_measure')} on {len(compared)} measurements")
+
+    extract, count = scene.extraction(["pNUC"], 1, scene.replaying()), sum(labels.max() for _, labels in pairs)
+    everything, reading = best_of(3, lambda: extract(slide)), best_of(2, read)
+    with load_features(extract(slide)) as file:
+        agree(
+            abs(len(file.nuclei) / count - 1) < 0.03,
+            f"{len(file.nuclei):,} nuclei in the slide, {count:,} in its images",
+        )
+    show("OpenSlide's reading", f"{reading:.3g} s")
+    show_ratio("maps to typed nuclei with contours, against TIAToolbox", our_decoding, theirs["seconds"], 4)
+    show_ratio("measure_nuclei, against cp_measure", our_measuring, their_measuring, 20)
+    show_ratio(
+        "slide to file without the network, against their sum",
+        everything,
+        reading + theirs["seconds"] + their_measuring,
+        6,
+    )
+
+
+def two_cores(scene: Scene) -> None:
+    cases = (
+        ("without the network, 9 mm²", ["pNUC"], scene.replaying(), scene.slide(12_000, 12_000)),
+        ("lite and ResNet50, 0.5 mm²", list(FAMILIES), None, scene.slide(4000, 2000)),
+    )
+    for what, families, finder, slide in cases:
+        seconds, files = [], []
+        for threads in (1, 2):
+            extract = scene.extraction(families, threads, finder)
+            extract(scene.slide(600, 600))
+            seconds.append(best_of(2, lambda run=extract, slide=slide: files.append(run(slide)), time.perf_counter))
+        with load_features(files[0]) as one, load_features(files[-1]) as two:
+            agree(one.nuclei.equals(two.nuclei) and one.summary.equals(two.summary), "one and two cores, bit for bit")
+        show_ratio(f"two cores against one: {what}", seconds[1], seconds[0], 1.7)

@@ -1,0 +1,55 @@
+"""The shared data sets as cohort tables, with the arguments that `train` takes for each."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from scripts.support.places import DATA
+
+
+def chowell(folder: Path) -> list[str]:
+    """Immunotherapy patients: trained on Chowell_train, validated on Chowell_test and MSK1."""
+    sheets = []
+    for name in ("Chowell_train", "Chowell_test", "MSK1"):
+        sheet = pd.read_csv(DATA / "tables/loris" / f"{name}.csv")
+        # The sheets use the same sample ids for different people.
+        patients = name + "-" + sheet["SAMPLE_ID"].astype(str)
+        sheets.append(sheet.assign(patient=patients, cohort="train" if name == "Chowell_train" else name))
+    pd.concat(sheets).to_csv(path := folder / "chowell.csv", index=False)
+    columns = "TMB,Systemic_therapy_history,Albumin,NLR,Age,CancerType"
+    return [f"cohort={path}", f"table={path}", f"table_columns=[{columns}]"]
+
+
+def msi(folder: Path) -> list[str]:
+    """Microsatellite instability in TCGA's stomach cancers, from 607 H&E features."""
+    features = DATA / "tables/hif_tcga/stad.hifs.csv.gz"
+    clinical = pd.read_csv(DATA / "tables/tcga_stad/cbioportal_pancan_2018_clinical_data.tsv", sep="\t")
+    clinical.rename(columns={"Patient ID": "bcr_patient_barcode"}).to_csv(path := folder / "stad.csv", index=False)
+    outcome = ["label=Subtype", "positive=[STAD_MSI]", "columns.patient=bcr_patient_barcode"]
+    return [f"cohort={path}", f"table={features}", "table_columns=[*_HE*]", *outcome]
+
+
+def noise(folder: Path, patients: int = 130, seed: int = 0, signal: float = 0.0) -> list[str]:
+    """2,573 features of pure noise, or with `signal` standard deviations between the classes in ten of them."""
+    rng = np.random.default_rng(seed)
+    names, labels = [f"p{number:03d}" for number in range(patients)], (np.arange(patients) % 5 < 2).astype(int)
+    values = rng.standard_normal((patients, 2573))
+    values[:, :10] += signal * labels[:, None]
+    pd.DataFrame({"patient": names, "response": labels}).to_csv(folder / "labels.csv", index=False)
+    pd.DataFrame(values, pd.Index(names, name="patient")).add_prefix("f").to_csv(folder / "noise.csv")
+    return [f"cohort={folder / 'labels.csv'}", f"table={folder / 'noise.csv'}"]
+
+
+def glas(folder: Path) -> Path:
+    """Benign against malignant colon: each image is a patient, and its donor the group."""
+    images = pd.read_csv(DATA / "glas/labels.csv")
+    columns = {
+        "patient": [Path(file).stem for file in images["file"]],
+        "slide": [DATA / "glas" / file for file in images["file"]],
+        "mpp": 0.62,
+        "group": images["patient_id"],
+        "response": (images["label"] == "malignant").astype(int),
+    }
+    pd.DataFrame(columns).to_csv(path := folder / "glas.csv", index=False)
+    return path

@@ -1,0 +1,45 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+from PIL import Image
+
+from scripts.support.places import DATA
+from tests.support import run
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+CUDA = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=CUDA)])
+def device(request):
+    return torch.device(request.param)
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not DATA.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the shared data is not at {DATA}")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def tissue(data):
+    """1000 px of real tumour at 0.25 µm/px."""
+    return np.array(Image.open(data / "consep/test/images/test_1.png").convert("RGB"))
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The folder of a finished demo. Tests only read it."""
+    out = tmp_path_factory.mktemp("demo")
+    result = run("demo", f"out={out}", "slides=16")
+    (out / "console.txt").write_text(result.stderr)
+    return out

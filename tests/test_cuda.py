@@ -1,0 +1,60 @@
+"""The GPU's path against float32 on a CPU. Without a GPU, the same settings run on the CPU. Nothing is downloaded."""
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+
+from pathomics import load_features
+from pathomics.core.devices import compute_threads
+from pathomics.core.settings import ComputeSettings, EncoderSettings, ExtractionSettings, NucleiSettings
+from pathomics.nuclei.networks import load_finder
+from pathomics.nuclei.segment import segment_plane
+from pathomics.nuclei.truth import match_nuclei
+from pathomics.pipeline.extractor import Extractor
+from pathomics.pipeline.jobs import Plan, SlideJob
+from pathomics.slides.reader import Plane, Slide
+from pathomics.slides.sources import ArraySource
+from scripts.bench.plain_hovernet import plain_hovernet
+from scripts.support.networks import encode_maps, seeded_hovernet, seeded_window, stand_in
+from scripts.support.slides import write_slide
+from tests.support import discs, lattice
+
+
+def test_hovernet_in_batches_equals_the_plain_network(data, device, tmp_path):
+    torch.save(weights := seeded_hovernet(), tmp_path / "w.pth")
+    windows = [seeded_window(), seeded_window()[::-1].copy()]
+    with torch.inference_mode():
+        expected = plain_hovernet(weights, torch.from_numpy(np.stack(windows)).permute(0, 3, 1, 2) / 255)[:, 1:3]
+    # HoVer-Net in half precision takes minutes on a CPU, where lite stands in for it below.
+    for precision, tolerance in [("float32", 1e-4), ("float16", 1e-2)][: 1 + (device.type == "cuda")]:
+        compute = ComputeSettings(precision=precision, batch_size=3)
+        runner = load_finder(NucleiSettings(weights=str(tmp_path / "w.pth")), device, compute).runner
+        with compute_threads(1):
+            ours = torch.stack([distances for _, distances in runner(windows)]).cpu()
+        assert (ours - expected).norm() / expected.norm() < tolerance
+        assert runner.precisions_used == {precision}
+
+
+def test_seams_with_batches_that_cross_blocks(device):
+    truth = discs((2100, 2100), lattice((2100, 2100), 29))
+    plane = Plane(Slide(ArraySource(encode_maps(truth, 1)), "test", 0.25), 0.25)
+    assert (
+        match_nuclei(truth, segment_plane(plane, stand_in(device=device, batch_size=32)).labels).panoptic_quality == 1
+    )
+
+
+def test_extraction_in_half_precision_agrees_and_is_recorded(device, tissue, tmp_path):
+    torch.manual_seed(0)
+    torch.save(torchvision.models.resnet50().state_dict(), tmp_path / "resnet.pth")
+    settings = ExtractionSettings(
+        nuclei=NucleiSettings("lite", window_px=320), encoder=EncoderSettings(weights=str(tmp_path / "resnet.pth"))
+    )
+    job = SlideJob(write_slide(tmp_path / "a.svs", tissue[:256, :512]), "a")
+    Extractor(Plan(tmp_path / "full", settings), torch.device("cpu"))(job)
+    Extractor(Plan(tmp_path / "half", settings, ComputeSettings(precision="float16", batch_size=3)), device)(job)
+    with load_features(tmp_path / "full/a.h5") as full, load_features(tmp_path / "half/a.h5") as half:
+        assert [one.file["nuclei"].attrs["precision"] for one in (full, half)] == ["float32", "float16"]
+        assert len(half.nuclei) == pytest.approx(len(full.nuclei), rel=0.03)
+        np.testing.assert_allclose(half.embeddings, full.embeddings, atol=1e-4 * full.embeddings.max())
+        assert half.stages == full.stages

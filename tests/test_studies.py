@@ -1,0 +1,28 @@
+"""`train` on real tables, and on noise."""
+
+import numpy as np
+
+from scripts.support import cohorts
+from tests.support import auc_of, run, table
+
+
+def test_immunotherapy_response_from_clinical_values(data, tmp_path):
+    run("train", *cohorts.chowell(tmp_path), f"out={tmp_path}")
+    assert auc_of(tmp_path, "Chowell_test") >= 0.73
+    predictions, shap = (table(tmp_path / name).set_index("patient") for name in ("predictions.csv", "shap.csv"))
+    assert predictions["cohort"].value_counts().to_dict() == {"train": 964, "Chowell_test": 515, "MSK1": 453}
+    validation = predictions["cohort"] != "train"
+    np.testing.assert_allclose(shap.sum(axis=1)[validation], predictions["score"][validation], atol=1e-6, rtol=0)
+
+
+def test_msi_from_h_and_e_features(data, tmp_path):
+    result = run("train", *cohorts.msi(tmp_path), f"out={tmp_path}")
+    assert "607 features" in result.stderr
+    assert auc_of(tmp_path) >= 0.76
+
+
+def test_pure_noise_scores_as_chance(tmp_path):
+    run("train", *cohorts.noise(tmp_path), f"out={tmp_path}")
+    # Under chance, the AUC of 52 against 78 has a standard deviation of 0.052.
+    assert abs(auc_of(tmp_path) - 0.5) < 0.15
+    assert auc_of(tmp_path, "train (apparent)") > 0.85
