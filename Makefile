@@ -3,7 +3,7 @@ BIN := .venv/bin
 # PyPI's torch is a CUDA build of several GB. To choose another: make install TORCH="torch torchvision --index-url ..."
 TORCH ?=
 
-.PHONY: install demo lint test verify bench cuda
+.PHONY: install demo lint test verify bench cuda cellprofiler
 
 install: .venv/.installed
 
@@ -19,6 +19,17 @@ install: .venv/.installed
 	.venv-tiatoolbox/bin/pip install --editable ".[tiatoolbox]"
 	touch $@
 
+# CellProfiler needs Python 3.9, NumPy 1, gcc and a JDK. Its Java bridge must build against that NumPy.
+CONDA ?= micromamba
+cellprofiler: .venv-cellprofiler/.installed
+.venv-cellprofiler/.installed:
+	$(CONDA) create -y -p $(abspath $(@D)) -c conda-forge python=3.9 pip
+	$(@D)/bin/pip install numpy==1.24.4 'setuptools<70' wheel
+	$(@D)/bin/pip install --no-build-isolation numpy==1.24.4 scipy==1.9.0 mahotas==1.4.18 \
+		python-javabridge==4.0.4 cellprofiler-core==4.2.8.1
+	$(@D)/bin/pip install --no-deps cellprofiler==4.2.8.1
+	touch $@
+
 demo: install
 	$(BIN)/pathomics demo
 
@@ -31,7 +42,7 @@ lint: install
 test: lint
 	$(BIN)/pytest
 
-verify: install .venv-tiatoolbox/.installed
+verify: install .venv-tiatoolbox/.installed cellprofiler
 	$(BIN)/pytest -m verify -s
 
 bench: install .venv-tiatoolbox/.installed

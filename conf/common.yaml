@@ -7,6 +7,7 @@ defaults:
 hydra:
   job:
     chdir: false
+    name: pathomics
   help:
     template: |
       Groups, chosen with group=option:

@@ -4,3 +4,4 @@ defaults:
   - nuclei: hovernet
   - encoder: resnet50
   - _self_
+  - cluster: null

@@ -78,7 +78,7 @@ def run(config: Config, out: Path) -> None:
 
 
 def main() -> None:
-    launch("demo", Config, run, __doc__)
+    launch("demo")
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def run(config: Config, out: Path) -> None:
 
 
 def main() -> None:
-    launch("extract", Config, run, __doc__)
+    launch("extract")
 
 
 if __name__ == "__main__":

@@ -23,6 +23,13 @@ class WeightsFile:
 
 
 @dataclass
+class NucleiFiles(WeightsFile):
+    """`files` holds the new slides' nuclei, for a model trained on imported ones."""
+
+    files: str | None = None
+
+
+@dataclass
 class _Inputs:
     model: Path | None = None
     slide: str | None = None
@@ -35,7 +42,7 @@ class _Inputs:
     overwrite: bool = False
     min_tumour_nuclei: int | None = None
     patients: list[str] = field(default_factory=list)
-    nuclei: WeightsFile = field(default_factory=WeightsFile)
+    nuclei: NucleiFiles = field(default_factory=NucleiFiles)
     encoder: WeightsFile = field(default_factory=WeightsFile)
     columns: Columns = field(default_factory=Columns)
 
@@ -55,6 +62,7 @@ def run(config: Config, out: Path) -> None:
     from dataclasses import replace
 
     from pathomics.cli.progress import extract_with_progress, failure_message
+    from pathomics.cohort.patients import patients_of
     from pathomics.cohort.slide_features import FeatureFolder
     from pathomics.cohort.table_features import FeatureTable
     from pathomics.learning.model import MODEL_FILE, load_model
@@ -75,11 +83,12 @@ def run(config: Config, out: Path) -> None:
     folder, outcomes = None, []
     if model.recipe and not config.features:
         jobs = gather_jobs(config.slide, config.cohort, config.columns, config.roi, config.mpp)
-        cohort = prediction.patients_to_score(config.cohort, config.columns, [job.slide_id for job in jobs])
+        cohort = patients_of(config.cohort, config.columns, [job.slide_id for job in jobs])
         weights = {"nuclei": config.nuclei.weights, "encoder": config.encoder.weights}
         plan = prediction.plan_like(
             model.recipe, jobs, out / "features", part_of(config, ComputeSettings), weights, config.overwrite
         )
+        plan.settings.nuclei = replace(plan.settings.nuclei, files=config.nuclei.files)
         outcomes = extract_with_progress(plan, jobs)
         folder = prediction.extracted(plan, outcomes, cohort)
     else:
@@ -87,14 +96,14 @@ def run(config: Config, out: Path) -> None:
             raise PathomicsError("The model was trained on a table alone. Leave slide= and features= out.")
         folder = FeatureFolder.at(config.features) if config.features else None
         names = folder.files if folder else table.rows if table else []
-        cohort = prediction.patients_to_score(config.cohort, config.columns, list(names))
+        cohort = patients_of(config.cohort, config.columns, list(names))
     prediction.predict_patients(model, cohort, folder, table, out, config.patients)
     if message := failure_message(outcomes):
         raise PathomicsError(message)
 
 
 def main() -> None:
-    launch("predict", Config, run, __doc__)
+    launch("predict")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ def run(config: Config, out: Path) -> None:
 
 
 def main() -> None:
-    launch("train", Config, run, __doc__)
+    launch("train")
 
 
 if __name__ == "__main__":

@@ -3,13 +3,15 @@ import sys
 
 import numpy as np
 import pandas as pd
+import shapely
 import torch
 
 from pathomics.core.settings import ComputeSettings, ExtractionSettings, NucleiSettings
 from pathomics.pipeline.extractor import Extractor
 from pathomics.pipeline.jobs import Plan, SlideJob
 from pathomics.store.reader import load_features
-from scripts.support.networks import stand_in
+from scripts.support.networks import encode_maps, stand_in
+from scripts.support.slides import write_slide
 
 
 def command(name, *arguments):
@@ -58,3 +60,14 @@ def discs(shape, centres, radius=10):
 
 def lattice(shape, step=41):
     return [(x, y) for y in range(20, shape[0] - 15, step) for x in range(20, shape[1] - 15, step)]
+
+
+def write_roi(path, geometry):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(shapely.to_geojson(geometry))
+    return path
+
+
+def mapped_slide(path, types=1, radius=10, mpp=0.25, step=41, shape=(512, 512), **options):
+    """A lattice of discs for the stand-in network."""
+    return write_slide(path, encode_maps(discs(shape, lattice(shape, step), radius), types), mpp, **options)

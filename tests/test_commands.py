@@ -114,12 +114,12 @@ def test_a_mistake_gives_a_message(tmp_path, arguments, message):
     assert message in run(*arguments, fails=True, cwd=tmp_path).stderr
 
 
-@pytest.mark.parametrize("name", ["extract", "train", "predict", "demo"])
+@pytest.mark.parametrize("name", ["extract", "train", "predict", "export", "doctor", "demo"])
 @pytest.mark.parametrize("argument", ["--help", "mistyped=1"])
 def test_help_and_typing_errors_answer_without_heavy_imports(tmp_path, name, argument):
     arguments = [sys.executable, "-X", "importtime", "-m", "pathomics", name, argument]
     result = subprocess.run(arguments, capture_output=True, text=True, cwd=tmp_path, check=False)
-    assert "out: outputs/" in result.stdout or "mistyped= is not a setting" in result.stderr
+    assert "out: " in result.stdout or "mistyped= is not a setting" in result.stderr
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert not imported & {"torch", "numba", "sklearn", "pandas"}
     assert not list(tmp_path.iterdir())

@@ -15,14 +15,9 @@ from pathomics.store.summary import summarise
 from pathomics.store.writer import SlideWriter
 from scripts.support.networks import encode_maps
 from scripts.support.slides import write_slide
-from tests.support import discs, extract, extractor, lattice
+from tests.support import discs, extract, extractor, lattice, mapped_slide
 
 SHAPE = (512, 512)
-
-
-def mapped_slide(path, types=1, radius=10, mpp=0.25, step=41):
-    labels = discs(SHAPE, lattice(SHAPE, step), radius)
-    return write_slide(path, encode_maps(labels, types), mpp)
 
 
 @pytest.mark.parametrize(("name", "mpp"), [("CMU-1-Small-Region", 0.499), ("A9K0_1", 0.19448)])

@@ -10,6 +10,7 @@ from skimage import measure
 
 from pathomics import PathomicsError, measure_nuclei
 from pathomics.features import names
+from scripts.support.cellprofiler import circle_of, disagreements
 
 REFERENCES = [("cellprofiler/awkward.png", "cellprofiler/awkward_labels.png", "cellprofiler/awkward.csv")] + [
     (f"consep/test/images/test_{n}.png", f"consep/test/inst/test_{n}.png", f"cellprofiler/consep_test_{n}.csv.gz")
@@ -27,12 +28,6 @@ def blobs(draw):
     return rng.integers(0, 256, (*shape, 3), np.uint8), mask.astype(np.int32)
 
 
-def circle_of(points):
-    cloud = shapely.MultiPoint(points)
-    centre = shapely.get_coordinates(shapely.minimum_bounding_circle(cloud).envelope.centroid)
-    return centre[0], shapely.minimum_bounding_radius(cloud)
-
-
 @pytest.mark.parametrize(("image", "outlines", "reference"), REFERENCES)
 def test_equal_to_cellprofiler(data, image, outlines, reference):
     labels = np.array(Image.open(data / outlines))
@@ -40,25 +35,10 @@ def test_equal_to_cellprofiler(data, image, outlines, reference):
     theirs = pd.read_csv(data / reference, index_col="Label")
     assert ours.shape[1] == 116
     assert ours.index.tolist() == theirs.index.tolist()
-    for name in set(ours) - {"AreaShape_Orientation", *names.ZERNIKE}:
-        np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-6, atol=1e-7, err_msg=name)
-
-    # CellProfiler's sign is rounding noise at 90 degrees, and at 45 when the two second moments tie.
-    turn = (ours["AreaShape_Orientation"] - theirs["AreaShape_Orientation"] + 90) % 180 - 90
-    assert (
-        (turn.abs() < 1e-6) | ((ours["AreaShape_Orientation"].abs() == 45) & ((turn.abs() - 90).abs() < 1e-6))
-    ).all()
-
-    # It also drops, at random, pixels that lie on the enclosing circle.
-    errors = (ours[list(names.ZERNIKE)] - theirs[list(names.ZERNIKE)]).abs().max(axis=1)
-    assert (errors < 1e-6).mean() > 0.5
-    for region in measure.regionprops(labels):
-        if region.area == 1:
-            assert ours.loc[region.label, list(names.ZERNIKE)].isna().all()
-        else:
-            centre, radius = circle_of(region.coords)
-            on_rim = np.isclose(np.hypot(*(region.coords - centre).T), radius, rtol=1e-9).sum()
-            assert errors[region.label] <= on_rim / (np.pi * radius**2) + 1e-6
+    assert disagreements(ours, theirs, labels) == {}
+    zernike_errors = (ours[list(names.ZERNIKE)] - theirs[list(names.ZERNIKE)]).abs().max(axis=1)
+    assert (zernike_errors < 1e-6).mean() > 0.5
+    assert disagreements(ours * 1.00001, theirs, labels).keys() > set(names.INTENSITY)
 
 
 @given(blobs())

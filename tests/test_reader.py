@@ -1,15 +1,18 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageCms
 
 from pathomics import PathomicsError
 from pathomics.core.threads import Threads
 from pathomics.slides import sources
+from pathomics.slides.box import Box
 from pathomics.slides.reader import Plane, Slide
-from pathomics.slides.sources import ArraySource, Box
+from pathomics.slides.sources import ArraySource
 from scripts.support.slides import edit_tile, write_slide
 
 NOISE = np.random.default_rng(0).integers(0, 200, (600, 700, 3), np.uint8)
@@ -113,11 +116,36 @@ def test_truncated_files_are_named(tmp_path, name, share):
         Plane(slide, 0.25).read(Box(0, 0, 700, 600))
 
 
-def test_a_damaged_tile_is_located(tmp_path):
+def test_a_damaged_tile_is_noted_and_spoils_no_other(tmp_path):
     path = write_slide(tmp_path / "a.svs", NOISE, compression="jpeg")
+    with Slide.open(path) as slide:
+        expected = slide.read(0, Box(0, 0, 700, 600))
+    expected[256:512, 256:512] = 255
     edit_tile(path, 4, lambda tile: bytes(64) + tile[64:])
-    with Slide.open(path) as slide, pytest.raises(PathomicsError, match="damaged near x=256, y=256"):
-        Plane(slide, 0.25).read(Box(256, 256, 100, 100))
+    with Slide.open(path) as slide:
+        np.testing.assert_array_equal(slide.read(0, Box(0, 0, 700, 600)), expected)
+        assert slide.source.damaged == {Box(256, 256, 256, 256)}
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.svs"])
+def test_a_colour_profile_is_applied_on_request_only(tmp_path, name):
+    # sRGB with its red and blue primaries exchanged.
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    profile = profile.replace(b"rXYZ", b"temp").replace(b"bXYZ", b"rXYZ").replace(b"temp", b"bXYZ")
+    if name == "a.png":
+        Image.fromarray(NOISE).save(tmp_path / name, icc_profile=profile)
+    else:
+        write_slide(tmp_path / name, NOISE, iccprofile=profile)
+    for icc, expected in ((False, NOISE), (True, NOISE[..., ::-1])):
+        with Slide.open(tmp_path / name, 0.25, icc=icc) as slide:
+            np.testing.assert_allclose(slide.read(0, Box(0, 0, 700, 600)), expected, atol=1)
+
+
+def test_a_slide_still_reads_after_the_working_folder_changes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with Slide.open(write_slide(Path("a.svs"), NOISE)) as slide:
+        monkeypatch.chdir(tmp_path.parent)
+        np.testing.assert_array_equal(slide.read(0, Box(0, 0, 700, 600)), NOISE)
 
 
 def test_limits_are_refused(tmp_path, monkeypatch):

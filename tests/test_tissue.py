@@ -3,6 +3,7 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from pathomics.core.settings import TissueSettings
 from pathomics.core.threads import Threads
@@ -10,7 +11,7 @@ from pathomics.slides.grid import Tiling, patch_corners, plan_blocks, window_cor
 from pathomics.slides.reader import Plane, Slide
 from pathomics.slides.region import find_region
 from pathomics.slides.sources import ArraySource
-from pathomics.slides.tissue import trace
+from pathomics.slides.tissue import tissue_mask, trace
 from scripts.support.slides import write_slide
 
 PINK = (215, 140, 190)
@@ -85,3 +86,31 @@ def test_blocks_hold_each_window_and_patch_once_and_windows_cover_the_region(x, 
         for corners, side in ((block.patches, 256), (block.windows - tiling.margin_px, tiling.window_px)):
             assert (corners >= (block.read.x, block.read.y)).all()
             assert (corners + side <= (block.read.right, block.read.bottom)).all()
+
+
+def mask_of(path, **settings):
+    return tissue_mask(np.array(Image.open(path).convert("RGB")), TissueSettings(**settings)) > 0
+
+
+@pytest.mark.parametrize(("name", "most"), [("pen_black", 0.01), ("pen_green", 0.01), ("coverslip_edge", 0.1)])
+def test_pen_and_coverslip_edges_stay_out(data, name, most):
+    artefact = np.array(Image.open(data / f"thumbnails/{name}_mask.png")) > 0
+    assert mask_of(data / f"thumbnails/{name}.png", remove_artefacts=False)[artefact].mean() > 0.7
+    assert mask_of(data / f"thumbnails/{name}.png")[artefact].mean() < most
+
+
+def test_faint_dark_and_red_tissue_stays_in(data):
+    with Slide.open(data / "slides/tcga-cr-7395-01a-01-ts1.svs", 2) as slide, Threads(2) as threads:
+        areas = [find_region(slide, TissueSettings(remove_artefacts=on), threads).area_mm2 for on in (True, False)]
+    assert areas[0] > 0.97 * areas[1]
+    faint = data / "thumbnails/21-rgb.png"
+    assert mask_of(faint).sum() > 0.99 * mask_of(faint, remove_artefacts=False).sum() > 50_000
+    for path in (data / "monuseg/images").iterdir():
+        assert tissue_mask(np.array(Image.open(path).convert("RGB").reduce(32)), TissueSettings()).mean() > 0.95
+
+
+def test_a_noisy_black_border_stays_out(tmp_path):
+    rgb = scene([(500, 500, 1000, 1000)], 1)
+    rgb[:, :300] = np.random.default_rng(0).integers(0, (12, 3, 8), (1500, 300, 3))
+    with Slide.open(write_slide(tmp_path / "a.svs", rgb, 1, compression="jpeg")) as slide:
+        np.testing.assert_allclose(region_of(slide).outline.bounds, (500, 500, 1000, 1000), atol=12)

@@ -16,8 +16,9 @@ from pathomics.slides.names import find_slides
 
 _PATH_KEYS = re.compile(r"slide|cohort|out|roi|features|table|model|nuclei\.(weights|files)|encoder\.weights")
 _TEXT_KEYS = re.compile(r"label|columns\.\w+")
-_LIST_KEYS = re.compile(r"table_columns|positive|regions\.(classes|exclude)|patients")
+_LIST_KEYS = re.compile(r"table_columns|positive|regions\.(classes|exclude)|patients|measurements")
 _SWEEP_FLAGS = ("-m", "--multirun")
+_SWEEP_STARTS = ("hydra.mode=MULTIRUN", "shard=all/", "cluster=slurm")
 #: Sweeping these divides one piece of work, so their jobs share the output folder.
 _SHARING_KEYS = ("slide", "shard", "out")
 
@@ -48,6 +49,8 @@ def _rewrite(key: str, value: str, sweeping: bool) -> str:
             return value if bracketed else f"[{value}]"
         items = (value[1:-1] if bracketed else value).split(",")
         return f"[{','.join(_quoted(item.strip()) for item in items if item.strip())}]"
+    if key == "shard" and (every := re.fullmatch(r"all/([1-9]\d{0,3})", value)):
+        return ",".join(f"{index}/{every[1]}" for index in range(int(every[1])))
     is_path = _PATH_KEYS.fullmatch(key)
     if not (is_path or _TEXT_KEYS.fullmatch(key)) or (
         (_is_quoted(value) or value == "null") and not os.path.lexists(value)
@@ -71,8 +74,9 @@ def _is_sweep(override: str) -> bool:
 
 def for_hydra(arguments: list[str], default_out: str) -> list[str]:
     """The arguments with paths quoted, the sweep flag in front, and Hydra's own files sent under `out`."""
-    sweeping = any(argument in _SWEEP_FLAGS or argument == "hydra.mode=MULTIRUN" for argument in arguments)
-    flags, overrides, out = ["-m"] * sweeping, {}, default_out
+    sweeping = any(argument in _SWEEP_FLAGS or argument.startswith(_SWEEP_STARTS) for argument in arguments)
+    only_showing = {"--cfg", "-c", "--info", "-i"}.intersection(arguments)
+    flags, overrides, out = ["-m"] * (sweeping and not only_showing), {}, default_out
     for argument in arguments:
         key, is_override, value = argument.partition("=")
         if is_override and not key.startswith("-"):

@@ -1,13 +1,16 @@
 """Starts a command under Hydra. A user's mistake ends it with one message and a non-zero status."""
 
+import atexit
+import contextlib
 import dataclasses
-import functools
 import logging
 import os
 import re
 import signal
 import sys
+import tempfile
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -58,12 +61,14 @@ def _run_job(name: str, schema: type, command: Callable[[Any, Path], None], conf
         try:
             # Merged anew, because a launcher may have sent the config to another process without its classes.
             settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), config))
-            command(settings, _job_folder(config.out))
+            command(settings, _job_folder(config.out or "."))
         except (PathomicsError, OmegaConfBaseException, OSError) as error:
             log.error("%s", _explain(error))
-            # On a cluster Hydra would catch an exception, and SLURM would show the job as a success.
-            if running.mode == RunMode.RUN or "SUBMITIT_EXECUTOR" in os.environ:
+            if running.mode == RunMode.RUN:
                 raise SystemExit(1) from None
+            if "SUBMITIT_EXECUTOR" in os.environ:
+                # Hydra hands the exception back as a result and exits with 0, which SLURM would show as a success.
+                atexit.register(os._exit, 1)
             raise _ReportedError from None
 
 
@@ -98,25 +103,29 @@ def _hydra_message(name: str, schema: type, error: Exception) -> str:
     return f"{' '.join(useful)} See pathomics {name} --help."
 
 
-def launch(name: str, schema: type, command: Callable[[Any, Path], None], usage: str | None) -> None:
-    """Run `command(settings, out)` for the process's arguments, once or for each job of a sweep."""
+def launch(name: str) -> None:
+    """Call `run(Config, out)` of the module `pathomics.<name>` for the arguments, once or for each job of a sweep."""
+    # Imported by name, because launchers cannot send the classes of `__main__` to other processes.
+    module = import_module(f"pathomics.{name}")
+    schema, command = module.Config, module.run
     ConfigStore.instance().store(f"{name}_schema", schema)
     # Makes Hydra raise, where it would print a traceback and exit.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-    @functools.wraps(command)
     def job(config: DictConfig) -> None:
         _run_job(name, schema, command, config)
 
-    del job.__wrapped__
+    default_out = schema.out
     try:
         if {"-h", "--help"} & set(sys.argv[1:]):
-            print(usage)
-        sys.argv[1:] = for_hydra(sys.argv[1:], schema.out)  # type: ignore[attr-defined]
-        hydra.main("pkg://pathomics.conf", name, version_base="1.3")(job)()
+            print(module.__doc__)
+        # A command without an output folder of its own keeps no log.
+        with contextlib.nullcontext(default_out) if default_out else tempfile.TemporaryDirectory() as folder:
+            sys.argv[1:] = for_hydra(sys.argv[1:], folder)
+            hydra.main("pkg://pathomics.conf", name, version_base="1.3")(job)()
     except _ReportedError:
-        raise SystemExit(1) from None
+        _fail("A job of the sweep failed. Its message is above or, from a cluster, in the logs folder under out=.")
     except (HydraException, OmegaConfBaseException) as error:
         _fail(_hydra_message(name, schema, error))
     except (PathomicsError, OSError) as error:

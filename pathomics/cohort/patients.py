@@ -1,5 +1,6 @@
 """The patients of a cohort table, whose rows are slides."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -121,6 +122,13 @@ def read_cohort(
         )
     _refuse_sharing(cohort, path)
     return cohort
+
+
+def patients_of(path: Path | None, columns: Columns, names: Sequence[str]) -> Cohort:
+    """Those of a cohort table, without outcomes; with no table, a patient for each slide or name."""
+    if path:
+        return read_cohort(path, columns, default_cohort="new")
+    return Cohort([Patient(name, [unicodedata.normalize("NFC", name)]) for name in names])
 
 
 def _refuse_sharing(cohort: Cohort, path: Path) -> None:

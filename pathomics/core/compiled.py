@@ -1,5 +1,6 @@
 """Compilation of the numerical kernels."""
 
+import contextlib
 from collections.abc import Callable
 from typing import TypeVar, cast
 
@@ -10,4 +11,8 @@ F = TypeVar("F", bound=Callable[..., object])
 
 def kernel(function: F) -> F:
     """Compile on first use and cache on disk. Kernels release the GIL, and divide by zero as NumPy does."""
-    return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    # With a read-only install and home there is nowhere to cache; doctor says how to give it a place.
+    with contextlib.suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(F, compiled)

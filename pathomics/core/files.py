@@ -36,5 +36,8 @@ def fingerprint(*parts: object) -> str:
 
 
 def file_digest(path: Path) -> str:
+    """Of a file's content, or of all the files in a folder."""
+    if path.is_dir():
+        return fingerprint([(part.name, file_digest(part)) for part in sorted(path.iterdir())])
     with path.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()

@@ -35,7 +35,7 @@ def part_of(whole: Any, kind: type[T]) -> T:
 
 @dataclass
 class TissueSettings:
-    """CLAM's steps at a fixed pixel size, with areas in mm²."""
+    """CLAM's steps at a fixed pixel size, with areas in mm². Artefacts are pen, coverslip edges and black borders."""
 
     mpp: float = 8.0
     saturation: int = 8
@@ -43,6 +43,7 @@ class TissueSettings:
     closing_px: int = 4
     min_area_mm2: float = 0.01
     min_hole_mm2: float = 0.01
+    remove_artefacts: bool = True
 
     def __post_init__(self) -> None:
         check_range("tissue.mpp", self.mpp, 2, 64)
@@ -65,14 +66,25 @@ class RegionSettings:
 
 @dataclass
 class NucleiSettings:
-    """`window_px` replaces the network's own input size, which changes its output."""
+    """`window_px` replaces the network's own input size, which changes its output.
+
+    With `model="imported"`, nuclei come from `files`. `types` names the data set whose type numbers they use, and
+    `mpp` is the size of their coordinates' pixels, where the files do not say.
+    """
 
     model: str = "hovernet"
     weights: str | None = None
     window_px: int | None = None
+    files: str | None = None
+    types: str | None = None
+    mpp: float | None = None
 
     def __post_init__(self) -> None:
-        check_choice("nuclei", self.model, ("hovernet", "lite"))
+        check_choice("nuclei", self.model, ("hovernet", "lite", "imported"))
+        check_choice("nuclei.types", self.types, (None, "pannuke", "consep", "monusac"))
+        check_range("nuclei.mpp", self.mpp, 0.05, 2)
+        if (self.model == "imported") != bool(self.files):
+            raise PathomicsError("nuclei=imported and nuclei.files= go together. Give both, or neither.")
         check_choice("nuclei.window_px", self.window_px, (None, *range(256, 1089, 64)))
 
 
@@ -111,6 +123,7 @@ class ExtractionSettings:
 
     families: list[str] = field(default_factory=lambda: list(FAMILIES))
     target_mpp: float = NETWORK_MPP
+    icc: bool = False
     tissue: TissueSettings = field(default_factory=TissueSettings)
     regions: RegionSettings = field(default_factory=RegionSettings)
     nuclei: NucleiSettings = field(default_factory=NucleiSettings)

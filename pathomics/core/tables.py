@@ -77,7 +77,7 @@ def parse_number(cell: str, mark: str) -> float | None:
 
 @dataclass(frozen=True)
 class Table:
-    """`rows` gives the number that each row has in the file, for messages. A `repeated` name is refused when it is used."""
+    """`rows` gives each row's number in the file, for messages. A `repeated` name is refused when it is used."""
 
     path: Path
     columns: dict[str, list[str]]

@@ -12,7 +12,7 @@ from pathomics.core.resnet import ResNetTrunk, standardise
 from pathomics.core.settings import PATCH_PX, ComputeSettings, EncoderSettings
 from pathomics.core.weights import digest_of, download, read_tensors
 
-RESNET_REPOSITORY = "timm/resnet50.tv_in1k"
+RESNET_REPOSITORY, RESNET_FILE = "timm/resnet50.tv_in1k", "model.safetensors"
 
 
 class _ThirdStage(nn.Module):
@@ -37,18 +37,14 @@ class Encoder:
 def load_encoder(settings: EncoderSettings, device: torch.device, compute: ComputeSettings) -> Encoder:
     """Always float32: it is a small part of the work, and half precision would not match torchvision to 1e-4."""
     advice = "Fetch it on another machine and pass encoder.weights=FILE."
-    path = (
-        Path(settings.weights).expanduser()
-        if settings.weights
-        else download(RESNET_REPOSITORY, "model.safetensors", advice)
-    )
+    path = Path(settings.weights).expanduser() if settings.weights else download(RESNET_REPOSITORY, RESNET_FILE, advice)
     with torch.device("meta"):  # random starting values would only be overwritten
         trunk = ResNetTrunk(depths=(3, 4, 6), bottleneck=True)
     try:
         trunk.load_imagenet(read_tensors(path))
     except RuntimeError as error:
         raise PathomicsError(
-            f"{path} does not hold a ResNet50. Give encoder.weights= the model.safetensors of {RESNET_REPOSITORY}."
+            f"{path} does not hold a ResNet50. Give encoder.weights= the {RESNET_FILE} of {RESNET_REPOSITORY}."
         ) from error
     weights = digest_of(trunk.state_dict())
     module = _ThirdStage(fold_batch_norms(trunk))

@@ -20,8 +20,8 @@ from pathomics.core.threads import Threads
 from pathomics.nuclei.clumps import FOREGROUND, SOBEL_REACH_PX, find_clumps, gather_foreground, slopes_of
 from pathomics.nuclei.instances import Nuclei, nuclei_in
 from pathomics.nuclei.pixels import Objects
+from pathomics.slides.box import Box
 from pathomics.slides.grid import BlockPixels
-from pathomics.slides.sources import Box
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from pathomics.core.errors import listing
 
+#: PanNuke's background, neoplastic, inflammatory, connective, dead and non-neoplastic epithelial.
 TYPE_NAMES: tuple[str, ...] = ("unclassified", "tumour", "lymphocyte", "stroma", "dead", "epithelium")
 _BRANCHES = {"decoder.np.": 2, "decoder.hv.": 2, "decoder.tp.": len(TYPE_NAMES)}
 _NORM_EPSILON = 1e-5

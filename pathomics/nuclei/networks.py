@@ -1,5 +1,7 @@
 """The nucleus networks with their weights, ready to find nuclei in a stream of blocks."""
 
+import logging
+import timeit
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,10 +22,12 @@ from pathomics.slides.grid import BlockPixels, Tiling
 from pathomics.slides.reader import Plane
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 HOVERNET_REPOSITORY, HOVERNET_FILE = "TIACentre/TIAToolbox_pretrained_weights", "hovernet_fast-pannuke.pth"
 LITE_WEIGHTS = Path(__file__).with_name("lite.safetensors")
 COARSEST_MPP = 1.0
+_HOVERNET_FLOP_A_PIXEL = 298e9 / 256**2
 
 
 def check_resolution(plane: Plane) -> None:
@@ -78,6 +82,30 @@ class NucleusFinder:
         )
         return cls(runner, tiling, type_names, weights)
 
+    def announce(self, windows: int, threads: Threads) -> None:
+        """Called before each slide. HoVer-Net is nearly all convolutions, so one of those times a CPU for it."""
+        self.runner.precisions_used.clear()
+        if self.runner.name != "hovernet" or self.runner.device.type != "cpu":
+            return
+        features, kernels = (
+            torch.ones(shape).to(memory_format=torch.channels_last) for shape in ((1, 256, 66, 66), (256, 256, 3, 3))
+        )
+        seconds = min(timeit.repeat(lambda: torch.conv2d(features, kernels), number=1, repeat=2))
+        flop_a_second = 2 * kernels.numel() * 64**2 / seconds
+        flop = windows * self.tiling.window_px**2 * _HOVERNET_FLOP_A_PIXEL
+        log.warning(
+            "HoVer-Net on a CPU: an estimated %s minutes for this slide's %d windows on %d threads. "
+            "A CUDA device or nuclei=lite is far faster.",
+            f"{flop / flop_a_second / min(threads.count, windows) / 60:,.1f}",
+            windows,
+            threads.count,
+        )
+
+    @property
+    def precision(self) -> str:
+        """What has run since `announce`."""
+        return "+".join(sorted(self.runner.precisions_used))
+
     def find(
         self, blocks: Iterable[BlockPixels], count: int, plane: Plane, threads: Threads, describe: Callable[[Nuclei], T]
     ) -> Iterator[T]:
@@ -88,17 +116,17 @@ class NucleusFinder:
         return Decoder(plane.extent, count).stream(maps, self.runner.device, threads, describe)
 
 
-def load_finder(settings: NucleiSettings, device: torch.device, compute: ComputeSettings) -> NucleusFinder:
+def weights_path(settings: NucleiSettings) -> Path:
     if settings.weights:
-        path = Path(settings.weights).expanduser()
-    elif settings.model == "lite":
-        path = LITE_WEIGHTS
-    else:
-        path = download(
-            HOVERNET_REPOSITORY,
-            HOVERNET_FILE,
-            "Fetch it on another machine and pass nuclei.weights=FILE, or use the small built-in network: nuclei=lite.",
-        )
+        return Path(settings.weights).expanduser()
+    if settings.model == "lite":
+        return LITE_WEIGHTS
+    advice = "Fetch it on another machine and pass nuclei.weights=FILE, or use the small built-in network: nuclei=lite."
+    return download(HOVERNET_REPOSITORY, HOVERNET_FILE, advice)
+
+
+def load_finder(settings: NucleiSettings, device: torch.device, compute: ComputeSettings) -> NucleusFinder:
+    path = weights_path(settings)
     tensors = read_tensors(path)
     module: nn.Module
     try:

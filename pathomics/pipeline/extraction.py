@@ -83,6 +83,8 @@ def _write_overview(out: Path) -> None:
 
 def extract_slides(plan: Plan, jobs: list[SlideJob], watcher: Watcher | None = None) -> list[Outcome]:
     """Extract each slide in a worker process, going on past those that fail."""
+    if (nuclei := plan.settings.nuclei.files) and Path(nuclei).is_file() and len(jobs) > 1:
+        raise PathomicsError(f"nuclei.files={nuclei} is one file, for several slides. Give a folder with one for each.")
     plan.out.mkdir(parents=True, exist_ok=True)
     outcomes = run_slides(plan, jobs, _Recorder(plan.out, watcher or Watcher()))
     _write_overview(plan.out)

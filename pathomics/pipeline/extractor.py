@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,18 +13,20 @@ import torch
 
 from pathomics.core.devices import compute_threads
 from pathomics.core.errors import PathomicsError, SetupError, listing
-from pathomics.core.files import replacing
+from pathomics.core.files import file_digest, replacing
 from pathomics.core.settings import NETWORK_MPP, check_choice
 from pathomics.core.threads import Threads, default_threads
 from pathomics.features.density import count_nuclei, embed_density
 from pathomics.features.encoder import Encoder, load_encoder
+from pathomics.nuclei.imported import ENDINGS, ImportedNuclei
 from pathomics.nuclei.networks import NucleusFinder, check_resolution, load_finder
 from pathomics.pipeline.jobs import DONE, SKIPPED, Outcome, Plan, Progress, SlideJob
-from pathomics.pipeline.reuse import file_stamp, keyed, mask_stage, stages_to_keep
+from pathomics.pipeline.reuse import file_stamp, keyed, mask_stage, set_aside_until_replaced, stages_to_keep
 from pathomics.pipeline.stream import stream_slide
 from pathomics.report.slide_picture import draw_slide, small_jpeg
+from pathomics.slides.names import find_companion
 from pathomics.slides.reader import Plane, Slide
-from pathomics.slides.region import Region, find_region, require_tissue
+from pathomics.slides.region import Region, damage_note, find_region, require_tissue, without_damage
 from pathomics.slides.roi import load_roi
 from pathomics.store.reader import SlideFile
 from pathomics.store.stages import ENCODER_PREFIX, Stage, differences, stages_for
@@ -33,6 +35,23 @@ from pathomics.store.writer import SlideWriter
 
 log = logging.getLogger(__name__)
 _MOST_UPSAMPLING = 4.1
+
+
+@dataclass(frozen=True)
+class _Work:
+    """One slide in hand. `kept` are the stages of `old` that stand."""
+
+    job: SlideJob
+    plane: Plane
+    threads: Threads
+    progress: Progress
+    old: SlideFile | None
+    wanted: dict[str, Stage]
+    kept: dict[str, Stage]
+
+
+class _DamageFoundError(Exception):
+    """Tiles that the mask's level did not show to be unreadable turned up inside the region."""
 
 
 @contextmanager
@@ -48,31 +67,30 @@ class Extractor:
 
     def __init__(self, plan: Plan, device: torch.device, share: int = 1) -> None:
         """`share` extractors divide the cores between them."""
-        self._threads = max(1, plan.compute.threads // share) if plan.compute.threads else default_threads(share)
         self.plan, self.device, self.settings = plan, device, plan.settings
-        self._encoder_stage = ENCODER_PREFIX + self.settings.encoder.name
+        self._threads = max(1, plan.compute.threads // share) if plan.compute.threads else default_threads(share)
         self._stage_names = stages_for(self.settings.families, self.settings.encoder.name)
 
     @cached_property
     def finder(self) -> NucleusFinder:
-        finder = load_finder(self.settings.nuclei, self.device, self.plan.compute)
-        check_choice("pooling.cell_type", self.settings.pooling.cell_type, finder.type_names)
         if self.settings.target_mpp != NETWORK_MPP:
             log.warning("The nucleus networks were trained at %g µm/px, not at target_mpp.", NETWORK_MPP)
-        return finder
+        return load_finder(self.settings.nuclei, self.device, self.plan.compute)
 
     @cached_property
     def encoder(self) -> Encoder:
         return load_encoder(self.settings.encoder, self.device, self.plan.compute)
 
     def _settings_of(self, stage: str) -> dict[str, Any]:
+        nuclei = self.settings.nuclei
+        if stage == "nuclei" and nuclei.files:
+            return {"nuclei": nuclei.model, "nuclei.types": nuclei.types, "nuclei.mpp": nuclei.mpp}
         if stage == "nuclei":
-            return {
-                "nuclei": self.settings.nuclei.model,
-                "nuclei.weights": self.finder.weights,
-                "nuclei.window_px": self.finder.tiling.window_px,
-            }
+            window_px = self.finder.tiling.window_px
+            return {"nuclei": nuclei.model, "nuclei.weights": self.finder.weights, "nuclei.window_px": window_px}
         if stage == "pooling":
+            type_names = ImportedNuclei.type_names if nuclei.files else self.finder.type_names
+            check_choice("pooling.cell_type", self.settings.pooling.cell_type, type_names)
             return keyed("pooling", self.settings.pooling)
         if stage == "density":
             return keyed("density", self.settings.density) | {"encoder.weights": self.encoder.weights}
@@ -90,6 +108,10 @@ class Extractor:
                     "Pass the same files with nuclei.weights= or encoder.weights=."
                 )
         return stages
+
+    def _nuclei_file(self, job: SlideJob) -> Path | None:
+        files = self.settings.nuclei.files if "nuclei" in self._stage_names else None
+        return find_companion(Path(files), job.slide_id, job.path, ENDINGS, "file of nuclei") if files else None
 
     def _check_scale(self, plane: Plane) -> None:
         if "nuclei" in self._stage_names:
@@ -111,13 +133,15 @@ class Extractor:
     def __call__(self, job: SlideJob, progress: Progress = lambda *_: None) -> Outcome:
         path = self.plan.out / f"{job.slide_id}.h5"
         with ExitStack() as stack:
-            slide = stack.enter_context(Slide.open(job.path, job.mpp))
+            slide = stack.enter_context(Slide.open(job.path, job.mpp, icc=self.settings.icc))
             plane = Plane(slide, self.settings.target_mpp)
             self._check_scale(plane)
             roi = load_roi(job.roi, job.slide_id, job.path, slide, self.settings.regions) if job.roi else None
             threads = stack.enter_context(compute_threads(self._threads))
             old = self._open_old(path, stack)
             wanted = self._stages | {"mask": mask_stage(job.path, slide, roi, self.settings, old)}
+            if nuclei_file := self._nuclei_file(job):
+                wanted["nuclei"] = replace(wanted["nuclei"], inputs={"file": file_digest(nuclei_file)})
             kept = stages_to_keep(old, wanted, overwrite=self.plan.overwrite) if old else {}
             if old and wanted.keys() <= kept.keys():
                 return _outcome(job, SKIPPED, old, old.region)
@@ -125,68 +149,66 @@ class Extractor:
                 region = old.region
             else:
                 if old and old.stages["mask"].inputs != wanted["mask"].inputs:
-                    _set_aside_until_replaced(path, stack)
+                    set_aside_until_replaced(path, stack)
                 region = find_region(slide, self.settings.tissue, threads, roi, exact=self.settings.regions.exact)
                 require_tissue(region, slide.name)
-            with (
-                replacing(path) as unfinished,
-                SlideWriter(unfinished, job.slide_id, plane, file_stamp(job.path)) as new,
-            ):
-                new.record(kept | wanted, self._settings_to_store(old, wanted, kept))
-                if old:
-                    new.copy_stages(old, kept)
-                    old.close()
-                self._compute(wanted.keys() - kept.keys(), plane, region, new, threads, progress, drawn=roi is not None)
-                with replacing(self.plan.out / "pictures" / f"{job.slide_id}.png") as picture:
-                    draw_slide(new, plane, region).save(picture, "PNG", compress_level=1)
-                return _outcome(job, DONE, new, region)
+            work = _Work(job, plane, threads, progress, old, wanted, kept)
+            while True:
+                try:
+                    return self._write(path, work, region)
+                except _DamageFoundError:
+                    region, work = without_damage(region, slide), replace(work, kept={})
 
-    def _settings_to_store(
-        self, old: SlideFile | None, wanted: dict[str, Stage], kept: dict[str, Stage]
-    ) -> dict[str, Any]:
+    def _write(self, path: Path, work: _Work, region: Region) -> Outcome:
+        job, plane = work.job, work.plane
+        with replacing(path) as unfinished, SlideWriter(unfinished, job.slide_id, plane, file_stamp(job.path)) as new:
+            new.record(work.kept | work.wanted, self._settings_to_store(work))
+            if work.old:
+                new.copy_stages(work.old, work.kept)
+            self._compute(work, region, new)
+            new.write_summary(summarise([new], new.families), _notes(new, region))
+            with replacing(self.plan.out / "pictures" / f"{job.slide_id}.png") as picture:
+                draw_slide(new, plane, region).save(picture, "PNG", compress_level=1)
+            return _outcome(job, DONE, new, region)
+
+    def _settings_to_store(self, work: _Work) -> dict[str, Any]:
         """This run's settings, except for the stages that an earlier run made and this one only carries along."""
         settings = asdict(self.settings)
-        if old:
-            carried = {name.partition(":")[0] for name in kept} - {name.partition(":")[0] for name in wanted}
-            settings |= {group: old.settings[group] for group in carried}
+        if work.old:
+            carried = {name.partition(":")[0] for name in work.kept} - {name.partition(":")[0] for name in work.wanted}
+            settings |= {group: work.old.settings[group] for group in carried}
         return settings
 
-    def _compute(
-        self,
-        stages: set[str],
-        plane: Plane,
-        region: Region,
-        new: SlideWriter,
-        threads: Threads,
-        progress: Progress,
-        *,
-        drawn: bool,
-    ) -> None:
+    def _compute(self, work: _Work, region: Region, new: SlideWriter) -> None:
+        stages, plane, settings = work.wanted.keys() - work.kept.keys(), work.plane, self.settings
         if "mask" in stages:
             new.write_region(region)
-        finder = self.finder if "nuclei" in stages else None
-        encoder = self.encoder if self._encoder_stage in stages else None
-        stream_slide(plane, region, self.settings, finder, encoder, new, threads, progress, drawn=drawn)
+        finder: NucleusFinder | ImportedNuclei | None = None
+        if "nuclei" in stages:
+            nuclei_file = self._nuclei_file(work.job)
+            finder = ImportedNuclei(nuclei_file, plane, settings.nuclei) if nuclei_file else self.finder
+        encoder = self.encoder if ENCODER_PREFIX + settings.encoder.name in stages else None
+        stream_slide(
+            plane, region, settings, finder, encoder, new, work.threads, work.progress, drawn=bool(work.job.roi)
+        )
+        if without_damage(region, plane.slide) is not region:
+            raise _DamageFoundError
         new.choose_encoder(new.settings["encoder"]["name"])
         if "density" in stages:
             centroids, types = new.file["nuclei/centroid"][:], new.file["nuclei/type"][:]
-            cell_px = self.settings.density.cell_um / np.array(plane.slide.mpp)
+            cell_px = settings.density.cell_um / np.array(plane.slide.mpp)
             density = count_nuclei(centroids, types, len(new.type_names), region.outline, cell_px)
-            picture = density.picture(new.type_names, self.settings.density.full_scale)
+            picture = density.picture(new.type_names, settings.density.full_scale)
             new.write_density(density, embed_density(picture, density.cover, self.encoder))
-        notes, cell_type = [], new.settings["pooling"]["cell_type"]
-        if "pNUC" in new.families and not new.type_counts[cell_type]:
-            notes.append(f"No {cell_type} nucleus was found, so the pNUC values are missing.")
-        if "pMENV" in new.families and not len(new.file["coords"]):
-            notes.append("The region is too small for a patch, so the pMENV values are missing.")
-        new.write_summary(summarise([new], new.families), notes)
 
 
-def _set_aside_until_replaced(path: Path, stack: ExitStack) -> None:
-    """A file made from another slide or ROI must not pass for this one's result if the new attempt fails."""
-    aside = path.with_name(f"{path.name}.outdated")
-    path.replace(aside)
-    stack.callback(lambda: aside.unlink() if path.exists() else None)
+def _notes(file: SlideFile, region: Region) -> list[str]:
+    notes, cell_type = [damage_note(region)], file.settings["pooling"]["cell_type"]
+    if "pNUC" in file.families and not file.type_counts[cell_type]:
+        notes.append(f"No {cell_type} nucleus was found, so the pNUC values are missing.")
+    if "pMENV" in file.families and not len(file.file["coords"]):
+        notes.append("The region is too small for a patch, so the pMENV values are missing.")
+    return list(filter(None, notes))
 
 
 def _outcome(job: SlideJob, status: str, file: SlideFile, region: Region) -> Outcome:

@@ -8,13 +8,13 @@ from pathomics.report.slide_picture import small_jpeg
 from pathomics.slides.grid import patch_corners
 from pathomics.slides.outlines import as_geojson, as_imagescope
 from pathomics.slides.reader import Plane, Slide
-from pathomics.slides.region import find_region, require_tissue
+from pathomics.slides.region import damage_note, find_region, require_tissue
 from pathomics.slides.roi import load_roi
 
 
 def write_masks(plan: Plan, job: SlideJob) -> Outcome:
     settings = plan.settings
-    with Slide.open(job.path, job.mpp) as slide, Threads(plan.compute.threads) as threads:
+    with Slide.open(job.path, job.mpp, icc=settings.icc) as slide, Threads(plan.compute.threads) as threads:
         roi = load_roi(job.roi, job.slide_id, job.path, slide, settings.regions) if job.roi else None
         region = find_region(slide, settings.tissue, threads, roi, exact=settings.regions.exact)
     require_tissue(region, slide.name)
@@ -32,7 +32,9 @@ def write_masks(plan: Plan, job: SlideJob) -> Outcome:
     return Outcome(
         job.slide_id,
         SKIPPED if len(existing) == len(texts) else DONE,
-        f"Kept {' and '.join(differing)}, which is not this mask; overwrite=true replaces it." if differing else "",
+        f"Kept {' and '.join(differing)}, which is not this mask; overwrite=true replaces it."
+        if differing
+        else damage_note(region),
         region.area_mm2,
         region.roi_off_tissue_mm2 if roi else None,
         patches=len(patch_corners(region.outline, Plane(slide, settings.target_mpp), PATCH_PX, centred=bool(roi))),

@@ -4,13 +4,16 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from pathomics.cohort.patients import Cohort, LeftOut
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.tables import write_table
-from pathomics.explain.shapley import Explanation
+
+if TYPE_CHECKING:
+    from pathomics.explain.shapley import Explanation
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +41,7 @@ def write_left_out(out: Path, cohort: Cohort) -> None:
     write_table(out / "left_out.csv", LeftOut._fields, cohort.left_out)
 
 
-def write_predictions(out: Path, cohort: Cohort, predictions: pd.DataFrame, explanation: Explanation) -> pd.DataFrame:
+def write_predictions(out: Path, cohort: Cohort, predictions: pd.DataFrame, explanation: "Explanation") -> pd.DataFrame:
     """Write `predictions.csv` and `shap.csv`, and return the first."""
     names = [patient.name for patient in cohort.patients]
     people = pd.DataFrame({"patient": names, "cohort": [patient.cohort for patient in cohort.patients]}, names)

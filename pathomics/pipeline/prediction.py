@@ -2,7 +2,6 @@
 
 import logging
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,9 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pathomics.cohort.patients import Cohort, Patient, read_cohort
+from pathomics.cohort.patients import Cohort
 from pathomics.cohort.slide_features import FeatureFolder, Recipe
-from pathomics.cohort.slides import Columns
 from pathomics.cohort.table_features import FeatureTable
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.files import fingerprint
@@ -63,13 +61,6 @@ def check_inputs(model: Model, *, has_slides: bool, has_table: bool) -> None:
         raise PathomicsError(f"The model uses a table's columns ({listing(model.encoding, 6)}). Give table=.")
     if has_table and not model.encoding:
         raise PathomicsError("The model was trained on slide features alone. Leave table= out.")
-
-
-def patients_to_score(path: Path | None, columns: Columns, names: Sequence[str]) -> Cohort:
-    """Those of a cohort table or, without one, a patient for each name."""
-    if path:
-        return read_cohort(path, columns, default_cohort="new")
-    return Cohort([Patient(name, [unicodedata.normalize("NFC", name)]) for name in names])
 
 
 def extracted(plan: Plan, outcomes: list[Outcome], cohort: Cohort) -> FeatureFolder:

@@ -1,5 +1,6 @@
 """Decides which stages of an existing slide file stand, and whether the rest may be replaced."""
 
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -28,9 +29,9 @@ def mask_stage(
     path: Path, slide: Slide, roi: shapely.MultiPolygon | None, settings: ExtractionSettings, old: SlideFile | None
 ) -> Stage:
     # A file with the size and time that it had is not read through again.
-    untouched = old and old.file.attrs["file_stamp"].tolist() == file_stamp(path)
+    untouched = old and path.is_file() and old.file.attrs["file_stamp"].tolist() == file_stamp(path)
     return Stage(
-        {"target_mpp": settings.target_mpp, "roi": roi is not None}
+        {"target_mpp": settings.target_mpp, "icc": settings.icc, "roi": roi is not None}
         | keyed("tissue", settings.tissue)
         | ({} if roi is None else keyed("regions", settings.regions)),
         {
@@ -70,3 +71,10 @@ def stages_to_keep(old: SlideFile, wanted: dict[str, Stage], *, overwrite: bool)
     if overwrite and wanted.keys() <= kept.keys():  # nothing differs, so doing it again is all that can be meant
         return {name: stage for name, stage in kept.items() if name not in wanted}
     return kept
+
+
+def set_aside_until_replaced(path: Path, stack: ExitStack) -> None:
+    """A file made from another slide or ROI must not pass for this one's result if the new attempt fails."""
+    aside = path.with_name(f"{path.name}.outdated")
+    path.replace(aside)
+    stack.callback(lambda: aside.unlink() if path.exists() else None)

@@ -1,17 +1,15 @@
 """The one streaming pass over a slide: read a block, embed its patches, find and measure its nuclei, append."""
 
-import logging
-import time
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import shapely
-import torch
 
 from pathomics.core.settings import PATCH_PX, ExtractionSettings
 from pathomics.core.threads import Threads
 from pathomics.features.encoder import Encoder
 from pathomics.features.table import tabulate
+from pathomics.nuclei.imported import ImportedNuclei
 from pathomics.nuclei.networks import NucleusFinder
 from pathomics.pipeline.jobs import Progress
 from pathomics.slides.grid import NO_CORNERS, BlockPixels, patch_corners, plan_blocks, read_blocks, window_corners
@@ -19,33 +17,12 @@ from pathomics.slides.reader import Plane
 from pathomics.slides.region import Region
 from pathomics.store.writer import SlideWriter
 
-log = logging.getLogger(__name__)
-_HOVERNET_FLOP_A_PIXEL = 298e9 / 256**2
-
-
-def _state_cpu_estimate(finder: NucleusFinder, windows: int, threads: Threads) -> None:
-    """HoVer-Net is nearly all matrix products, so one of those times this machine."""
-    matrix, seconds = torch.ones(1024, 1024), []
-    for _ in range(2):
-        started = time.perf_counter()
-        matrix @ matrix
-        seconds.append(time.perf_counter() - started)
-    flop = windows * finder.tiling.window_px**2 * _HOVERNET_FLOP_A_PIXEL
-    minutes = flop / (2 * 1024**3 / min(seconds)) / min(threads.count, windows) / 60
-    log.warning(
-        "HoVer-Net on a CPU: an estimated %s minutes for this slide's %d windows on %d threads. "
-        "A CUDA device or nuclei=lite is far faster.",
-        f"{minutes:,.1f}",
-        windows,
-        threads.count,
-    )
-
 
 def stream_slide(
     plane: Plane,
     region: Region,
     settings: ExtractionSettings,
-    finder: NucleusFinder | None,
+    finder: NucleusFinder | ImportedNuclei | None,
     encoder: Encoder | None,
     writer: SlideWriter,
     threads: Threads,
@@ -60,8 +37,8 @@ def stream_slide(
     patches = patch_corners(outline, plane, PATCH_PX, centred=drawn) if encoder else NO_CORNERS
     blocks = plan_blocks(windows, finder.tiling if finder else None, patches, PATCH_PX)
     work = np.cumsum([len(block.windows if finder else block.patches) for block in blocks])
-    if finder and finder.runner.name == "hovernet" and finder.runner.device.type == "cpu":
-        _state_cpu_estimate(finder, len(windows), threads)
+    if finder:
+        finder.announce(len(windows), threads)
 
     def embedded(pixels: Iterable[BlockPixels], encoder: Encoder) -> Iterator[BlockPixels]:
         embeddings = writer.start_embeddings(settings.encoder.name, patches, encoder.width)
@@ -83,10 +60,9 @@ def stream_slide(
             pass
         return
     writer.start_nuclei(finder.type_names)
-    finder.runner.precisions_used.clear()
     shapely.prepare(outline)
     for table in finder.find(
         pixels, len(blocks), plane, threads, lambda found: tabulate(found, plane, settings.target_mpp)
     ):
         writer.add_nuclei(table.where(shapely.intersects_xy(outline, *table.centroid.T)))
-    writer.finish_nuclei("+".join(sorted(finder.runner.precisions_used)))
+    writer.finish_nuclei(finder.precision)

@@ -56,10 +56,8 @@ def attempt(work: Work, plan: Plan, job: SlideJob, progress: Progress) -> Outcom
         outcome = Outcome(job.slide_id, FAILED, str(error))
     except Exception as error:
         log.debug(traceback.format_exc())
-        # When a write fails HDF5 also fails to close the file, and that error hides the first.
-        causes = [cause for cause in (error, error.__context__) if isinstance(cause, OSError) and cause.errno]
-        if causes:
-            reason = f"{os.strerror(causes[-1].errno or 0)}. Check the free space and permissions of {plan.out}."
+        if isinstance(error, OSError) and error.strerror:
+            reason = f"{error.strerror}. Check this file's permissions, and those and the free space of {plan.out}."
         else:
             reason = f"{type(error).__name__}: {error}. This is a fault in pathomics; the log file has the details."
         outcome = Outcome(job.slide_id, FAILED, f"{job.path}: {reason}")

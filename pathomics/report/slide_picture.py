@@ -10,21 +10,12 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from pathomics.features.density import CHANNELS, count_nuclei
+from pathomics.nuclei.types import OTHER_COLOUR, TYPE_COLOURS, Colour
+from pathomics.slides.box import Box
 from pathomics.slides.reader import Plane
 from pathomics.slides.region import THUMBNAIL_PX, Region
-from pathomics.slides.sources import Box
 from pathomics.store.reader import SlideFile
 
-Colour = tuple[int, int, int]
-# The first three are the density map's channels; all differ in lightness as well as hue.
-TYPE_COLOURS: dict[str, Colour] = {
-    "tumour": (220, 30, 30),
-    "lymphocyte": (0, 220, 90),
-    "stroma": (30, 110, 255),
-    "dead": (255, 200, 0),
-    "epithelium": (255, 130, 220),
-}
-OTHER_COLOUR: Colour = (120, 120, 120)
 _OUTLINE: Colour = (0, 170, 60)
 _CAPTION_PX, _GAP_PX, _SUBPIXEL_BITS = 34, 12, 4
 _CELL_UM = 16

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from pathomics.core.threads import Threads
+from pathomics.slides.box import Box
 from pathomics.slides.reader import Plane
-from pathomics.slides.sources import Box
 
 Corners = NDArray[np.int64]
 NO_CORNERS: Corners = np.empty((0, 2), np.int64)

@@ -1,16 +1,18 @@
 """One reader for every format, working in microns."""
 
+import io
 import math
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageCms
 
 from pathomics.core.errors import PathomicsError
 from pathomics.core.threads import Threads
-from pathomics.slides.sources import Box, Source, open_source
+from pathomics.slides.box import Box
+from pathomics.slides.sources import Source, open_source
 
 # What a scanner can state. Beyond this a file's value is a screen's or printer's dpi, or has the wrong unit.
 PLAUSIBLE_MPP = (0.08, 4.5)
@@ -23,8 +25,10 @@ _PIECE_PX = 2048
 class Slide:
     """An open slide. `mpp` is the size of a level-0 pixel in microns, across and down."""
 
-    def __init__(self, source: Source, name: str, mpp: float | None = None) -> None:
+    def __init__(self, source: Source, name: str, mpp: float | None = None, *, icc: bool = False) -> None:
+        """With `icc`, pixels go from the file's colour profile, if it has one, to sRGB."""
         self.source, self.name = source, name
+        self._to_srgb = self._colour_transform() if icc else None
         self.width, self.height = source.level_sizes[0]
         self.mpp_source = "file" if mpp is None else "setting"
         self.mpp = self._stated_mpp() if mpp is None else (float(mpp), float(mpp))
@@ -38,14 +42,27 @@ class Slide:
             )
 
     @classmethod
-    def open(cls, path: Path, mpp: float | None = None) -> Self:
-        return cls(open_source(path), str(path), mpp)
+    def open(cls, path: Path, mpp: float | None = None, *, icc: bool = False) -> Self:
+        return cls(open_source(path), str(path), mpp, icc=icc)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.source.close()
+
+    def _colour_transform(self) -> ImageCms.ImageCmsTransform | None:
+        if not self.source.colour_profile:
+            return None
+        try:
+            profile = ImageCms.getOpenProfile(io.BytesIO(self.source.colour_profile))
+            return ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), "RGB", "RGB")
+        except ImageCms.PyCMSError as error:
+            raise PathomicsError(f"The colour profile of {self.name} is unusable ({error}). Use icc=false.") from error
+
+    def read(self, level: int, box: Box) -> NDArray[np.uint8]:
+        rgb = self.source.read(level, box)
+        return np.asarray(self._to_srgb.apply(Image.fromarray(rgb))) if self._to_srgb else rgb
 
     def _stated_mpp(self) -> tuple[float, float]:
         stated = self.source.stated_mpp
@@ -93,18 +110,14 @@ class Plane:
         if inside == box:
             return self._resample(box)
         rgb = np.full((box.height, box.width, 3), 255, np.uint8)
-        if inside.width and inside.height:
+        if inside.area:
             rgb[inside.within(box)] = self._resample(inside)
         return rgb
 
     def read_large(self, box: Box, threads: Threads) -> NDArray[np.uint8]:
         """`read` in pieces, so that a slide without a pyramid is never in memory."""
         side = max(1, int(_PIECE_PX / self._step.max()))
-        pieces = [
-            Box(x, y, side, side).overlap(box)
-            for y in range(box.y, box.bottom, side)
-            for x in range(box.x, box.right, side)
-        ]
+        pieces = box.pieces(side, side)
         rgb = np.empty((box.height, box.width, 3), np.uint8)
         for piece, pixels in zip(pieces, threads.stream(self.read, pieces), strict=True):
             rgb[piece.within(box)] = pixels
@@ -112,14 +125,14 @@ class Plane:
 
     def _resample(self, box: Box) -> NDArray[np.uint8]:
         if (self._step == 1).all() and box == box.overlap(self._level_extent):
-            return self.slide.source.read(self._level, box)
+            return self.slide.read(self._level, box)
         start, stop = np.array([[box.x, box.y], [box.right, box.bottom]]) * self._step
         # With all that the filter reaches, a pixel does not depend on where the read began.
         reach = 0 if self._overview else 2 * np.maximum(self._step, 1) + 1
         last = (self._level_extent.width - 1, self._level_extent.height - 1)
         needed = Box.between(*np.clip(np.floor(start - reach), 0, last), *np.ceil(stop + reach))
         present = needed.overlap(self._level_extent)
-        rgb = self.slide.source.read(self._level, present)
+        rgb = self.slide.read(self._level, present)
         if present != needed:  # the plane's last pixel can overhang the level's
             rgb = np.pad(rgb, ((0, needed.height - present.height), (0, needed.width - present.width), (0, 0)), "edge")
         corner = np.array([needed.x, needed.y])

@@ -1,6 +1,6 @@
 """The part of a slide that is analysed: its tissue, a drawn ROI, or where the two overlap."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -19,6 +19,7 @@ THUMBNAIL_PX = 800
 _SMALL_SLIDE_PX = 50_000_000
 # With less of it on tissue than this, a ROI is displaced or belongs to another slide.
 _LEAST_ROI_ON_TISSUE = 0.01
+_DAMAGE_RIM_UM, _MOST_DAMAGE = 16, 0.02
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,16 @@ class Thumbnail:
 
 @dataclass(frozen=True)
 class Region:
-    """`outline` is in level-0 pixels. `roi_off_tissue_mm2` is what the tissue mask took from a ROI."""
+    """`outline` is in level-0 pixels. `roi_off_tissue_mm2` is what the tissue mask took from a ROI.
+
+    `damaged_mm2` is what unreadable tiles took.
+    """
 
     outline: MultiPolygon
     area_mm2: float
     roi_off_tissue_mm2: float
     thumbnail: Thumbnail
+    damaged_mm2: float = 0.0
 
 
 def _overview(slide: Slide, mpp: float, threads: Threads) -> Thumbnail:
@@ -82,7 +87,32 @@ def find_region(
                 "use regions.exact=true."
             )
         removed = max(roi.area - outline.area, 0) * pixel_mm2
-    return Region(outline, outline.area * pixel_mm2, removed, _thumbnail(slide, overview, threads))
+    return without_damage(
+        Region(outline, outline.area * pixel_mm2, removed, _thumbnail(slide, overview, threads)), slide
+    )
+
+
+def without_damage(region: Region, slide: Slide) -> Region:
+    """Take out the tiles found unreadable so far, with a rim in which nuclei would be cut. The same object if none."""
+    rim = _DAMAGE_RIM_UM / slide.mpp[0]
+    tiles = [shapely.box(box.x - rim, box.y - rim, box.right + rim, box.bottom + rim) for box in slide.source.damaged]
+    # A tile that read as white is already missing from the mask, so touching the region is enough to count.
+    lost = shapely.union_all([tile for tile in tiles if region.outline.is_empty or tile.intersects(region.outline)])
+    pixel_mm2 = slide.mpp[0] * slide.mpp[1] / 1e6
+    if lost.area * pixel_mm2 <= region.damaged_mm2:
+        return region
+    if lost.area > _MOST_DAMAGE * region.outline.area:
+        x, y = (round(value + rim) for value in lost.bounds[:2])
+        raise PathomicsError(
+            f"{slide.name} is damaged near x={x}, y={y}, over more than {_MOST_DAMAGE:.0%} of its tissue. "
+            "Copy or scan it again, or draw a ROI that avoids the place."
+        )
+    outline = polygons_of(region.outline.difference(lost))
+    return replace(region, outline=outline, area_mm2=outline.area * pixel_mm2, damaged_mm2=lost.area * pixel_mm2)
+
+
+def damage_note(region: Region) -> str:
+    return f"{region.damaged_mm2:.2g} mm² around unreadable tiles was left out." if region.damaged_mm2 else ""
 
 
 def require_tissue(region: Region, name: str) -> None:

@@ -1,7 +1,6 @@
 """From an annotation file to the region that it marks on a slide."""
 
 import logging
-import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,7 +10,9 @@ from shapely import MultiPolygon
 
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.settings import RegionSettings
+from pathomics.core.tables import folded
 from pathomics.slides.annotations import Annotations, Outline, read_annotations
+from pathomics.slides.names import find_companion
 from pathomics.slides.reader import SAME_SCALE_TOLERANCE, Slide
 from pathomics.slides.tissue import polygons_of
 
@@ -19,28 +20,8 @@ log = logging.getLogger(__name__)
 _SUFFIXES = (".xml", ".annotations", ".geojson", ".json", ".geojson.gz", ".json.gz")
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
-
-
-def find_annotation(folder: Path, slide_id: str, slide_path: Path) -> Path:
-    """The file named after the slide's id or, failing that, its file name."""
-    files = sorted(folder.iterdir())
-    for stems in ([slide_id], [slide_path.stem, slide_path.name]):
-        names = {_folded(stem + suffix) for stem in stems for suffix in _SUFFIXES}
-        matches = [file for file in files if _folded(file.name) in names]
-        if len(matches) > 1:
-            raise PathomicsError(f"{slide_id} has several ROI files: {listing(matches)}. Keep one in that folder.")
-        if matches:
-            return matches[0]
-    raise PathomicsError(
-        f"{folder} has no ROI for {slide_id}. Add {slide_id}.xml, .geojson or .annotations there, "
-        "or name the file in the cohort table's roi column."
-    )
-
-
 def _named(outline: Outline, names: Iterable[str]) -> bool:
-    return bool(set(map(_folded, outline.names)) & set(map(_folded, names)))
+    return bool(set(map(folded, outline.names)) & set(map(folded, names)))
 
 
 def combine(annotations: Annotations, settings: RegionSettings, path: Path) -> MultiPolygon:
@@ -54,7 +35,11 @@ def combine(annotations: Annotations, settings: RegionSettings, path: Path) -> M
     for negative in (outline for outline in annotations.outlines if outline.negative):
         # An outline that lies within the negative one is an island in that hole.
         under = [positive[index] for index in tree.query(negative.area, "intersects")]
-        under = [outline for outline in under if not negative.area.contains_properly(outline.area)]
+        under = [
+            outline
+            for outline in under
+            if not (negative.area.covers(outline.area) and outline.area.area < negative.area.area)
+        ]
         # A negative outline with nothing under it in its own layer can only be meant for the others.
         for outline in [outline for outline in under if outline.layer == negative.layer] or under:
             if id(outline) in areas:
@@ -82,9 +67,7 @@ def combine(annotations: Annotations, settings: RegionSettings, path: Path) -> M
 
 def load_roi(path: Path, slide_id: str, slide_path: Path, slide: Slide, settings: RegionSettings) -> MultiPolygon:
     """A slide's ROI in level-0 pixels, from a file or a folder of them."""
-    path = find_annotation(path, slide_id, slide_path) if path.is_dir() else path
-    if not path.is_file():
-        raise PathomicsError(f"The ROI {path} of {slide_id} does not exist. Check roi= or the table's roi column.")
+    path = find_companion(path, slide_id, slide_path, _SUFFIXES, "ROI file")
     annotations = read_annotations(path)
     sizes = np.array([*slide.mpp, *(slide.source.stated_mpp or ())])
     if annotations.mpp and (np.abs(sizes / annotations.mpp - 1) > SAME_SCALE_TOLERANCE).all():

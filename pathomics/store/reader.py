@@ -146,6 +146,7 @@ class SlideFile:
             self.area_mm2,
             float(group.attrs["roi_off_tissue_mm2"]),
             Thumbnail(picture[:], picture.attrs["origin"], picture.attrs["scale"]),
+            float(group.attrs["damaged_mm2"]),
         )
 
 

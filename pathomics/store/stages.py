@@ -40,6 +40,6 @@ def differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
     """The settings that differ, for a message."""
     return [
         f"{key} {one.get(key)} against {other.get(key)}"
-        for key in sorted(one | other)
+        for key in sorted(one | other, key=lambda key: (key not in one or key not in other, key))
         if one.get(key) != other.get(key)
     ]

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
-from typing import Self
 
 import h5py
 import numpy as np
@@ -19,6 +18,7 @@ from pathomics.features.names import MEASUREMENTS
 from pathomics.features.table import NucleusTable
 from pathomics.slides.reader import Plane
 from pathomics.slides.region import Region
+from pathomics.store.checked_file import CheckedFile
 from pathomics.store.reader import FORMAT_VERSION, SlideFile
 from pathomics.store.stages import ENCODER_PREFIX, Stage, lineage
 
@@ -62,8 +62,8 @@ class SlideWriter(SlideFile):
 
     def __init__(self, path: Path, slide_id: str, plane: Plane, file_stamp: list[int]) -> None:
         self.path, self._plane = path, plane
-        # HDF5's own locking fails on NFS, and nobody else knows this name.
-        self.file = h5py.File(path, "w", locking=False)
+        self._disk = CheckedFile(path, "w+")
+        self.file = h5py.File(self._disk, "w")
         slide = plane.slide
         self.file.attrs.update(
             format_version=FORMAT_VERSION,
@@ -77,8 +77,12 @@ class SlideWriter(SlideFile):
             versions=json.dumps({name: import_module(name).__version__ for name in _PACKAGES}),
         )
 
-    def __enter__(self) -> Self:
-        return self
+    def close(self) -> None:
+        try:
+            self.file.close()
+        finally:
+            self._disk.close()
+            self._disk.check()
 
     def record(self, stages: Mapping[str, Stage], settings: dict[str, object]) -> None:
         self.file.attrs["settings"] = json.dumps(settings)
@@ -99,7 +103,9 @@ class SlideWriter(SlideFile):
     def write_region(self, region: Region) -> None:
         group = self.file.create_group("mask")
         group["outline"] = np.frombuffer(shapely.to_wkb(region.outline), np.uint8)
-        group.attrs.update(area_mm2=region.area_mm2, roi_off_tissue_mm2=region.roi_off_tissue_mm2)
+        group.attrs.update(
+            area_mm2=region.area_mm2, roi_off_tissue_mm2=region.roi_off_tissue_mm2, damaged_mm2=region.damaged_mm2
+        )
         thumbnail = group.create_dataset("thumbnail", data=region.thumbnail.rgb, compression="lzf")
         thumbnail.attrs.update(origin=region.thumbnail.origin, scale=region.thumbnail.scale)
 
@@ -119,6 +125,7 @@ class SlideWriter(SlideFile):
     def add_nuclei(self, table: NucleusTable) -> None:
         for name, column in self._columns.items():
             column.append(getattr(table, name))
+        self._disk.check()
 
     def finish_nuclei(self, precision: str) -> None:
         datasets = {name: column.write() for name, column in self._columns.items()}

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from functools import partial
 from importlib.metadata import version
 
 import cp_measure
@@ -94,8 +95,8 @@ def two_cores(scene: Scene) -> None:
         seconds, files = [], []
         for threads in (1, 2):
             extract = scene.extraction(families, threads, finder)
-            extract(scene.slide(600, 600))
-            seconds.append(best_of(2, lambda run=extract, slide=slide: files.append(run(slide)), time.perf_counter))
+            files.append(extract(slide))
+            seconds.append(best_of(2, partial(extract, slide), time.perf_counter))
         with load_features(files[0]) as one, load_features(files[-1]) as two:
             agree(one.nuclei.equals(two.nuclei) and one.summary.equals(two.summary), "one and two cores, bit for bit")
         show_ratio(f"two cores against one: {what}", seconds[1], seconds[0], 1.7)

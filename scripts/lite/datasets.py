@@ -1,4 +1,4 @@
-"""Reads CoNSeP and MoNuSeg in the layout that docs/lite.md describes."""
+"""Reads CoNSeP and MoNuSeg in the layout that pathomics/nuclei/lite.md describes."""
 
 import csv
 from dataclasses import dataclass

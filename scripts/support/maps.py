@@ -13,8 +13,8 @@ from pathomics.nuclei.decoder import Decoder
 from pathomics.nuclei.instances import Nuclei
 from pathomics.nuclei.networks import load_finder
 from pathomics.nuclei.truth import match_nuclei
+from pathomics.slides.box import Box
 from pathomics.slides.grid import NO_CORNERS, Block, BlockPixels
-from pathomics.slides.sources import Box
 from scripts.support.places import ROOT, TIATOOLBOX_PYTHON
 
 

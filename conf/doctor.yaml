@@ -1,0 +1,5 @@
+defaults:
+  - doctor_schema
+  - common
+  - nuclei: hovernet
+  - _self_

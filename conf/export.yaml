@@ -1,0 +1,4 @@
+defaults:
+  - export_schema
+  - common
+  - _self_

@@ -1,0 +1,46 @@
+"""Check this machine: GPU, OpenSlide, weights and caches.
+
+pathomics doctor
+pathomics doctor download=true                         fetch the weights, for nodes without a network
+pathomics doctor slide=a.svs nuclei.weights=FILE       half against full precision, and against TIAToolbox
+"""
+
+import itertools
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pathomics.cli.launch import launch
+from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.settings import ComputeSettings, NucleiSettings, check_choice
+
+_VERDICTS = {True: "ok", False: "PROBLEM", None: ""}
+
+
+@dataclass
+class Config(ComputeSettings):
+    download: bool = False
+    slide: Path | None = None
+    mpp: float | None = None
+    out: str | None = None
+    nuclei: NucleiSettings = field(default_factory=NucleiSettings)
+
+
+def run(config: Config, out: Path) -> None:
+    check_choice("nuclei", config.nuclei.model, ("hovernet", "lite"))
+    from pathomics.pipeline.checkup import check_machine, check_weights
+
+    on_slide = check_weights(config.slide, config.mpp, config.nuclei, config) if config.slide else ()
+    problems = []
+    for topic, fine, text in itertools.chain(check_machine(download=config.download), on_slide):
+        print(f"{topic:<20}{_VERDICTS[fine]:<9}{text}", flush=True)
+        problems += [topic] * (fine is False)
+    if problems:
+        raise PathomicsError(f"Something is wrong with {listing(problems)}; see above.")
+
+
+def main() -> None:
+    launch("doctor")
+
+
+if __name__ == "__main__":
+    main()

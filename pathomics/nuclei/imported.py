@@ -1,0 +1,115 @@
+"""Nuclei that another tool has outlined, in place of a network's. They are measured on the slide's own pixels."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pathomics.core.errors import PathomicsError
+from pathomics.core.settings import NucleiSettings
+from pathomics.core.tables import folded
+from pathomics.core.threads import Threads
+from pathomics.nuclei.hovernet import TYPE_NAMES
+from pathomics.nuclei.instances import Nuclei
+from pathomics.nuclei.peer_files import PeerNuclei, read_peer_nuclei
+from pathomics.nuclei.pixels import collect
+from pathomics.slides.box import Box
+from pathomics.slides.grid import BlockPixels, Tiling
+from pathomics.slides.reader import Plane
+
+T = TypeVar("T")
+
+ENDINGS = (".json", "_cells.json", ".geojson", "_cells.geojson", ".db")
+#: What each data set means by type 0, 1, 2 and so on. CoNSeP and MoNuSAC do not tell normal from malignant epithelium.
+_NUMBERINGS = {
+    "pannuke": TYPE_NAMES,
+    "consep": ("unclassified", "unclassified", "lymphocyte", "tumour", "stroma"),
+    "monusac": ("unclassified", "tumour", "lymphocyte", "unclassified", "unclassified"),
+}
+_PANNUKE_WORDS = ("background", "neoplastic", "inflammatory", "connective", "dead", "non-neoplastic epithelial")
+_MEANINGS = dict(zip((*TYPE_NAMES, *_PANNUKE_WORDS), TYPE_NAMES * 2, strict=True))
+_MEANINGS |= {"tumor": "tumour", "other": "unclassified"}
+
+
+def _type_numbers(found: PeerNuclei, numbering: str | None, path: Path) -> NDArray[np.uint8]:
+    kinds = {nucleus.type for nucleus in found.nuclei}
+    meanings: dict[str | int | None, str | None] = {}
+    # Beside a neoplastic class, or by PanNuke's numbering, "epithelial" means the normal kind.
+    pannuke = numbering == "pannuke" or "neoplastic" in {folded(str(kind)) for kind in kinds}
+    for kind in kinds:
+        if isinstance(kind, str):
+            epithelial = {"epithelial": "epithelium" if pannuke else "tumour"} if pannuke or numbering else {}
+            meanings[kind] = (_MEANINGS | epithelial).get(folded(kind))
+        else:
+            meanings[kind] = dict(enumerate(_NUMBERINGS.get(numbering or "", ()))).get(-1 if kind is None else kind)
+        if meanings[kind] is None:
+            raise PathomicsError(
+                f"{path} has nuclei of type {kind}, whose meaning depends on the weights that made them. "
+                "Name their data set: nuclei.types=pannuke, consep or monusac."
+            )
+    return np.array([TYPE_NAMES.index(str(meanings[nucleus.type])) for nucleus in found.nuclei], np.uint8)
+
+
+def _level_0_per_unit(found: PeerNuclei, plane: Plane, mpp: float | None, path: Path) -> NDArray[np.float64]:
+    if mpp:
+        return mpp / np.array(plane.slide.mpp)
+    if not found.magnification:
+        return np.ones(2)
+    power = plane.slide.source.objective_power
+    if not power:
+        raise PathomicsError(
+            f"{path} has coordinates at {found.magnification}x, but {plane.slide.name} does not state its objective "
+            "power. Give the size of those coordinates' pixels with nuclei.mpp=."
+        )
+    return np.full(2, power / found.magnification)  # hover_net scales by objective power, not by pixel size
+
+
+class ImportedNuclei:
+    """Has the methods of `NucleusFinder`. A nucleus belongs to the block that holds its middle."""
+
+    tiling = Tiling(1024 + 2 * 160, 1024)
+    type_names = TYPE_NAMES
+    precision = "imported"
+
+    def __init__(self, path: Path, plane: Plane, settings: NucleiSettings) -> None:
+        found = read_peer_nuclei(path)
+        self._types = _type_numbers(found, settings.types, path)
+        self._confidence = np.array([nucleus.confidence for nucleus in found.nuclei], np.float32)
+        scale = _level_0_per_unit(found, plane, settings.mpp, path) / plane.scale
+        self._contours = [np.rint((nucleus.contour + 0.5) * scale - 0.5).astype(np.int32) for nucleus in found.nuclei]
+        self._extent, self._by_block = plane.extent, defaultdict[tuple[int, int], list[int]](list)
+        for index, contour in enumerate(self._contours):
+            box = Box(*cv2.boundingRect(contour))
+            x, y = box.x + box.width // 2, box.y + box.height // 2
+            if max(box.width, box.height) > 2 * self.tiling.margin_px or not Box(x, y, 1, 1).overlap(plane.extent).area:
+                raise PathomicsError(
+                    f"{path} has an outline of {box.width} x {box.height} px at ({x}, {y}), too large for a nucleus or "
+                    f"off {plane.slide.name}. Check the pairing, or give its coordinates' pixel size with nuclei.mpp=."
+                )
+            self._by_block[x - x % self.tiling.block_px, y - y % self.tiling.block_px].append(index)
+
+    def announce(self, windows: int, threads: Threads) -> None:
+        """Nothing here is slow enough to warn of."""
+
+    def _fill(self, pixels: BlockPixels) -> Nuclei:
+        read, kept, places = pixels.block.read, [], [np.empty((0, 2), np.int64)]
+        for index in self._by_block.get((pixels.block.core.x, pixels.block.core.y), []):
+            box = Box(*cv2.boundingRect(self._contours[index])).overlap(self._extent)
+            mask = cv2.fillPoly(
+                np.zeros((box.height, box.width), np.uint8), [self._contours[index]], (1,), offset=(-box.x, -box.y)
+            )
+            if mask.any():
+                kept.append(index)
+                places.append(np.argwhere(mask) + np.array([box.y, box.x]))
+        rows, columns = np.concatenate(places).T
+        objects = collect(np.cumsum([len(own) for own in places]), rows, columns)
+        return Nuclei(objects, pixels.rgb[rows - read.y, columns - read.x], self._types[kept], self._confidence[kept])
+
+    def find(
+        self, blocks: Iterable[BlockPixels], count: int, plane: Plane, threads: Threads, describe: Callable[[Nuclei], T]
+    ) -> Iterator[T]:
+        return threads.stream(lambda pixels: describe(self._fill(pixels)), blocks)

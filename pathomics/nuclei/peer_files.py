@@ -1,0 +1,92 @@
+"""Reads the nuclei that hover_net, CellViT and TIAToolbox save."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from pathomics.core.errors import PathomicsError
+
+MAX_BYTES = 4_000_000_000
+
+
+class PeerNucleus(NamedTuple):
+    """`contour` passes through the (x, y) indices of border pixels. `type` is a name, or a data set's number."""
+
+    contour: NDArray[np.float64]
+    type: str | int | None
+    confidence: float
+
+
+@dataclass(frozen=True)
+class PeerNuclei:
+    """With a `magnification`, coordinates are at that objective power; without, at level 0."""
+
+    nuclei: list[PeerNucleus]
+    magnification: float | None = None
+
+
+def _nucleus(contour: Any, kind: Any, confidence: Any) -> PeerNucleus:
+    points = np.array(contour, np.float64)
+    if points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all():
+        raise ValueError("a contour is not a list of (x, y)")
+    return PeerNucleus(points, kind, np.nan if confidence is None else float(confidence))
+
+
+def _outlines(geometry: shapely.Geometry, properties: dict[str, Any]) -> Iterator[PeerNucleus]:
+    kind = (properties.get("classification") or {}).get("name", properties.get("type"))
+    for part in shapely.get_parts(geometry):
+        if not isinstance(part, shapely.Polygon):
+            raise ValueError("it holds points, and measurements need outlines")
+        yield _nucleus(shapely.get_coordinates(part.exterior), kind, properties.get("prob"))
+
+
+def _from_json(document: Any) -> PeerNuclei:
+    if "nuc" in document:
+        cells = document["nuc"].values()
+        return PeerNuclei([_nucleus(c["contour"], c["type"], c.get("type_prob")) for c in cells], document.get("mag"))
+    if "cells" in document:
+        # CellViT's versions differ in which way round this map is.
+        names = {str(key): value for pair in document["type_map"].items() for key, value in (pair, pair[::-1])}
+        return PeerNuclei(
+            [_nucleus(c["contour"], names[str(c["type"])], c.get("type_prob")) for c in document["cells"]]
+        )
+    features = document if isinstance(document, list) else document["features"]
+    shapes = ((shapely.geometry.shape(feature["geometry"]), feature["properties"]) for feature in features)
+    return PeerNuclei([nucleus for shape in shapes for nucleus in _outlines(*shape)])
+
+
+def _from_store(path: Path) -> PeerNuclei:
+    try:
+        from tiatoolbox.annotation.storage import SQLiteStore
+    except ImportError as error:
+        raise ValueError("an annotation store needs the tiatoolbox extra") from error
+    store = SQLiteStore(path)
+    return PeerNuclei([nucleus for entry in store.values() for nucleus in _outlines(entry.geometry, entry.properties)])
+
+
+def read_peer_nuclei(path: Path) -> PeerNuclei:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_BYTES // 10**9} GB")
+        return _from_store(path) if path.suffix.lower() == ".db" else _from_json(json.loads(path.read_bytes()))
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        sqlite3.Error,
+        shapely.errors.ShapelyError,
+    ) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise PathomicsError(
+            f"The nuclei in {path} cannot be read: {cause}. Give hover_net's JSON, CellViT's cells.json or "
+            "cells.geojson, or TIAToolbox's annotation store."
+        ) from error

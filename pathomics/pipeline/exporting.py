@@ -1,0 +1,54 @@
+"""`export`: a folder of slide files to other tools' formats."""
+
+import logging
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from pathomics.cohort.patients import patients_of
+from pathomics.cohort.slide_features import FeatureFolder
+from pathomics.cohort.slides import Columns
+from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.files import replacing
+from pathomics.features.names import MEASUREMENTS
+from pathomics.pipeline.outputs import announce_left_out, protect_inputs, write_frame, write_left_out
+from pathomics.store.exports import WRITERS
+from pathomics.store.reader import SlideFile
+
+log = logging.getLogger(__name__)
+MATRIX = "features.csv"
+
+
+def export_matrix(
+    features: Path, cohort_table: Path | None, columns: Columns, families: list[str] | None, out: Path
+) -> None:
+    """A row a patient; without a cohort table, a row a slide."""
+    protect_inputs(out, [MATRIX, "left_out.csv"], [cohort_table])
+    folder = FeatureFolder.at(features)
+    cohort = patients_of(cohort_table, columns, list(folder.files))
+    folder.match(cohort)
+    announce_left_out(cohort)
+    if not cohort.patients:
+        raise PathomicsError(f"No patient of {cohort_table} has a slide file in {features}. Check the slides' ids.")
+    recipe = folder.learn_recipe(cohort, families, 0)
+    matrix = folder.read(cohort, recipe, "the first slide")
+    write_frame(out / MATRIX, matrix.rename_axis("patient").reset_index())
+    write_left_out(out, cohort)
+    log.info("%d rows of %d features are in %s", *matrix.shape, out / MATRIX)
+
+
+def export_slides(features: Path, kind: str, patterns: Sequence[str], out: Path, *, overwrite: bool) -> None:
+    """A file a slide, with the measurements that match any pattern."""
+    folder, (suffix, write) = FeatureFolder.at(features), WRITERS[kind]
+    if unmatched := [text for text in patterns if not any(fnmatchcase(name, text) for name in MEASUREMENTS)]:
+        raise PathomicsError(f"measurements: {listing(unmatched)} matches none. Use names such as AreaShape_*.")
+    chosen = [name for name in MEASUREMENTS if any(fnmatchcase(name, text) for text in patterns)]
+    targets = {path: out / f"{path.stem}{suffix}" for path in folder.files.values()}
+    protect_inputs(out, [target.name for target in targets.values()], targets)
+    # A GeoJSON named after a slide may well be its ROI.
+    if not overwrite and (existing := [target for target in targets.values() if target.exists()]):
+        raise PathomicsError(f"{listing(existing, 3)} already exists. Use another out=, or overwrite=true.")
+    for path, target in targets.items():
+        with SlideFile(path) as slide, replacing(target) as unfinished:
+            write(slide, unfinished, chosen)
+        log.info("Wrote %s", target)

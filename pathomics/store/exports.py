@@ -1,0 +1,119 @@
+"""A slide file's contents in other tools' formats."""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import h5py
+import numpy as np
+import shapely
+
+from pathomics.core.errors import PathomicsError
+from pathomics.core.files import fingerprint
+from pathomics.core.settings import PATCH_PX
+from pathomics.nuclei.types import OTHER_COLOUR, TYPE_COLOURS
+from pathomics.store.checked_file import CheckedFile
+from pathomics.store.reader import SlideFile
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROWS_A_READ = 8192
+_FACTS = ["x", "y", "type", "confidence"]
+
+
+def _tables(slide: SlideFile, measurements: Sequence[str]) -> Iterator["pd.DataFrame"]:
+    """Nuclei a few thousand at a time, indexed by their rows. A slide without any gives one empty table."""
+    for start in range(0, max(len(slide.part("nuclei/type")), 1), _ROWS_A_READ):
+        table = slide.nuclei_between(start, start + _ROWS_A_READ)[[*_FACTS, *measurements]]
+        yield table.set_axis(table.index + start)
+
+
+def _outlined(slide: SlideFile, measurements: Sequence[str]) -> Iterator[tuple[shapely.Polygon, str, dict[str, float]]]:
+    """Each nucleus as a valid polygon with its type and its defined values."""
+    for table in _tables(slide, measurements):
+        names, values = ["confidence", *measurements], table[["confidence", *measurements]].to_numpy()
+        for contour, kind, row in zip(slide.contours(table.index.to_numpy()), table["type"], values, strict=True):
+            ring = np.concatenate([contour, contour[:1]]).astype(float).round(2)
+            outline = shapely.Polygon(ring if len(ring) > 3 else None)
+            if outline.is_empty or not outline.is_valid:  # where a nucleus is one pixel wide its border doubles back
+                outline = shapely.Polygon(shapely.LineString(ring).buffer(0.25, quad_segs=1).exterior)
+            yield (
+                outline,
+                kind,
+                {
+                    name: float(f"{value:.7g}")
+                    for name, value in zip(names, row.tolist(), strict=True)
+                    if math.isfinite(value)
+                },
+            )
+
+
+def write_parquet(slide: SlideFile, path: Path, measurements: Sequence[str]) -> None:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    tables = (pa.Table.from_pandas(table, preserve_index=False) for table in _tables(slide, measurements))
+    first = next(tables)
+    with parquet.ParquetWriter(path, first.schema, use_dictionary=["type"]) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+def write_geojson(slide: SlideFile, path: Path, measurements: Sequence[str]) -> None:
+    """Detections for QuPath, which counts from the corner of the slide's bounds unless told not to crop."""
+    origin = slide.file.attrs["bounds_origin"] * slide.settings["regions"]["qupath_crops"]
+    with path.open("w", encoding="utf-8") as file:
+        file.write('{"type": "FeatureCollection", "features": [')
+        for number, (outline, kind, values) in enumerate(_outlined(slide, measurements)):
+            label = {"name": kind, "color": TYPE_COLOURS.get(kind, OTHER_COLOUR)}
+            feature: dict[str, Any] = {
+                "type": "Feature",
+                "geometry": {"type": "Polygon", "coordinates": [(shapely.get_coordinates(outline) - origin).tolist()]},
+                "properties": {"objectType": "detection", "classification": label, "measurements": values},
+            }
+            file.write(("," if number else "") + "\n" + json.dumps(feature, separators=(",", ":")))
+        file.write("\n]}\n")
+
+
+def write_store(slide: SlideFile, path: Path, measurements: Sequence[str]) -> None:
+    """In TIAToolbox's coordinates, where a pixel's centre is a whole number."""
+    try:
+        from tiatoolbox.annotation.storage import Annotation, SQLiteStore
+    except ImportError as error:
+        raise PathomicsError("format=tiatoolbox needs TIAToolbox. Install pathomics with that extra.") from error
+    store = SQLiteStore(path)
+    store.append_many(
+        Annotation(shapely.transform(outline, lambda points: points - 0.5), {"type": kind, **values})
+        for outline, kind, values in _outlined(slide, measurements)
+    )
+    store.close()
+
+
+def write_stamp(slide: SlideFile, path: Path, measurements: Sequence[str]) -> None:
+    """STAMP's features: half precision, with corners in microns."""
+    settings, sizes = slide.settings, slide.file.attrs["mpp_xy"]
+    with CheckedFile(path, "w+") as disk, h5py.File(disk, "w") as file:
+        file["feats"], file["coords"] = slide.embeddings.astype(np.float16), slide.coords * sizes
+        file.attrs.update(
+            stamp_version="2.0.0",
+            extractor=f"pathomics-{settings['encoder']['name']}",
+            unit="um",
+            tile_size_um=PATCH_PX * 10 / slide.file["coords"].attrs["target_magnification"],
+            tile_size_px=PATCH_PX,
+            code_hash=fingerprint({name: stage.settings for name, stage in slide.stages.items()})[:8],
+            feat_type="tile",
+        )
+    disk.check()
+
+
+#: By format: the suffix of each slide's file, and what writes it.
+WRITERS: dict[str, tuple[str, Callable[[SlideFile, Path, Sequence[str]], None]]] = {
+    "parquet": (".parquet", write_parquet),
+    "geojson": (".geojson", write_geojson),
+    "tiatoolbox": (".db", write_store),
+    "stamp": (".h5", write_stamp),
+}
