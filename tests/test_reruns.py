@@ -85,6 +85,12 @@ def test_adding_families_or_pooling_anew_reuses_the_nuclei(slide, tmp_path, monk
         assert pieced.summary.equals(expected)
 
 
+def test_another_slide_of_the_same_name_replaces_nothing(slide, tmp_path):
+    with pytest.raises(PathomicsError, match="another slide with the same id"):
+        status(mapped_slide(tmp_path / "other hospital/a.svs", radius=9), tmp_path)
+    assert status(slide, tmp_path) == "skipped"
+
+
 def test_a_foreign_file_is_not_replaced_unasked(slide, tmp_path):
     (tmp_path / "a.h5").write_text("somebody's")
     with pytest.raises(PathomicsError, match="overwrite=true"):

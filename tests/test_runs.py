@@ -110,6 +110,8 @@ def test_ids_are_checked_before_work_starts(tmp_path):
         (tmp_path / name).touch()
     with pytest.raises(PathomicsError, match="same id"):
         gather_jobs(f"{tmp_path}/*/*", None, Columns(), None, None)
+    with pytest.raises(PathomicsError, match="same id"):
+        for_hydra(["-m", f"slide={tmp_path}/*/*"], "out")
     (tmp_path / "t.csv").write_text("slide,slide_id\nx/a.svs,../up\n")
     with pytest.raises(PathomicsError, match="cannot name a file"):
         gather_jobs(None, tmp_path / "t.csv", Columns(), None, None)

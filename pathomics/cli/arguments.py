@@ -12,6 +12,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from pathomics.core.errors import PathomicsError
+from pathomics.pipeline.jobs import SlideJob, check_jobs
 from pathomics.slides.names import find_slides
 
 _PATH_KEYS = re.compile(r"slide|cohort|out|roi|features|table|model|nuclei\.(weights|files)|encoder\.weights")
@@ -59,6 +60,8 @@ def _rewrite(key: str, value: str, sweeping: bool) -> str:
     items = (_split_paths(value) if is_path else value.split(",")) if sweeping else [value]
     if sweeping and key == "slide":
         items = [str(path) for item in items for path in (find_slides(item) if _is_pattern(item) else [item])]
+        # Each job sees only its own slide, so ids that clash between jobs are caught here.
+        check_jobs([SlideJob(Path(item), Path(item).stem) for item in items if Path(item).is_file()])
     return ",".join(_quoted(os.path.expanduser(item) if is_path else item) for item in items)  # noqa: PTH111
 
 

@@ -32,7 +32,6 @@ class Patient:
     cohort: str = "new"
     label: int | None = None
     group: str = ""
-    site: str = ""
     rows: list[int] = field(default_factory=list)
 
 
@@ -44,7 +43,7 @@ class Cohort:
 
     def leave_out(self, reasons: dict[str, str]) -> None:
         leaving = [patient for patient in self.patients if patient.name in reasons]
-        self.left_out += [LeftOut(one.name, " ".join(one.slides), reasons[one.name]) for one in leaving]
+        self.left_out += [LeftOut(one.name, "; ".join(one.slides), reasons[one.name]) for one in leaving]
         self.patients = [patient for patient in self.patients if patient.name not in reasons]
 
 
@@ -90,7 +89,7 @@ def read_cohort(
     label_column = label and table.require(label, "Name the outcome's column with label=.")
     included = [not slide.excluded for slide in slides]
     labels = read_labels(table.only(included), label_column, positive) if label_column else [None] * len(names)
-    groups, sites, cohorts = (_one_spelling(columns.cells(table, role)) for role in ("group", "site", "cohort"))
+    groups, cohorts = (_one_spelling(columns.cells(table, role)) for role in ("group", "cohort"))
     cohort_column = columns.find(table, "cohort")
     lists_slides = any(slide.slide_id for slide in slides)
     rows_of: dict[str, list[int]] = defaultdict(list)
@@ -116,7 +115,6 @@ def read_cohort(
                 str(own_cohort or default_cohort),
                 agreed(table, name, rows, labels, "label"),  # type: ignore[arg-type]
                 str(agreed(table, name, rows, groups, "group") or ""),
-                str(agreed(table, name, rows, sites, "site") or ""),
                 rows,
             )
         )

@@ -66,9 +66,7 @@ class FeatureFolder:
     def match(self, cohort: Cohort) -> None:
         """List the slides without a file, and the files without a patient."""
         known = {slide for patient in cohort.patients for slide in patient.slides}
-        listed = {entry.slide for entry in cohort.left_out} | {
-            part for entry in cohort.left_out for part in entry.slide.split()
-        }
+        listed = {slide for entry in cohort.left_out for slide in entry.slide.split("; ")}
         strangers = [slide for slide in self.files if slide not in known and slide not in listed]
         cohort.left_out += [
             LeftOut("", slide, "a slide file that belongs to no patient of the cohort") for slide in strangers

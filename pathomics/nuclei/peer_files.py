@@ -36,7 +36,9 @@ def _nucleus(contour: Any, kind: Any, confidence: Any) -> PeerNucleus:
     points = np.array(contour, np.float64)
     if points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all():
         raise ValueError("a contour is not a list of (x, y)")
-    return PeerNucleus(points, kind, np.nan if confidence is None else float(confidence))
+    return PeerNucleus(
+        points, int(kind) if str(kind).isdecimal() else kind, np.nan if confidence is None else float(confidence)
+    )
 
 
 def _outlines(geometry: shapely.Geometry, properties: dict[str, Any]) -> Iterator[PeerNucleus]:
@@ -67,8 +69,12 @@ def _from_store(path: Path) -> PeerNuclei:
         from tiatoolbox.annotation.storage import SQLiteStore
     except ImportError as error:
         raise ValueError("an annotation store needs the tiatoolbox extra") from error
-    store = SQLiteStore(path)
-    return PeerNuclei([nucleus for entry in store.values() for nucleus in _outlines(entry.geometry, entry.properties)])
+    # An entry is one nucleus, though repairing its outline may have left it in several parts.
+    shapes = (
+        (max(shapely.get_parts(entry.geometry), key=shapely.area), entry.properties)
+        for entry in SQLiteStore(path).values()
+    )
+    return PeerNuclei([nucleus for shape in shapes for nucleus in _outlines(*shape)])
 
 
 def read_peer_nuclei(path: Path) -> PeerNuclei:

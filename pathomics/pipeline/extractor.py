@@ -21,7 +21,14 @@ from pathomics.features.encoder import Encoder, load_encoder
 from pathomics.nuclei.imported import ENDINGS, ImportedNuclei
 from pathomics.nuclei.networks import NucleusFinder, check_resolution, load_finder
 from pathomics.pipeline.jobs import DONE, SKIPPED, Outcome, Plan, Progress, SlideJob
-from pathomics.pipeline.reuse import file_stamp, keyed, mask_stage, set_aside_until_replaced, stages_to_keep
+from pathomics.pipeline.reuse import (
+    file_stamp,
+    keyed,
+    mask_stage,
+    refuse_namesake,
+    set_aside_until_replaced,
+    stages_to_keep,
+)
 from pathomics.pipeline.stream import stream_slide
 from pathomics.report.slide_picture import draw_slide, small_jpeg
 from pathomics.slides.names import find_companion
@@ -142,6 +149,8 @@ class Extractor:
             wanted = self._stages | {"mask": mask_stage(job.path, slide, roi, self.settings, old)}
             if nuclei_file := self._nuclei_file(job):
                 wanted["nuclei"] = replace(wanted["nuclei"], inputs={"file": file_digest(nuclei_file)})
+            if old and not self.plan.overwrite:
+                refuse_namesake(old, wanted["mask"], job.path)
             kept = stages_to_keep(old, wanted, overwrite=self.plan.overwrite) if old else {}
             if old and wanted.keys() <= kept.keys():
                 return _outcome(job, SKIPPED, old, old.region)

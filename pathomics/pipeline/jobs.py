@@ -1,5 +1,6 @@
 """What is asked for a slide, and what became of it. Light to import: the supervisor holds no network."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
@@ -62,10 +63,11 @@ def check_jobs(jobs: list[SlideJob]) -> None:
     owners: dict[str, list[Path]] = defaultdict(list)
     for job in jobs:
         name = job.slide_id
-        if not name or name.startswith(".") or set(name) & set("/\\\0") or len(name.encode()) > _LONGEST_ID_BYTES:
+        # The last range is how Python shows the bytes of a file name that is not valid text.
+        if re.search(r"^$|^\.|[/\\\x00\ud800-\udfff]", name) or len(name.encode()) > _LONGEST_ID_BYTES:
             raise PathomicsError(
-                f"The id {name!r} of {job.path} cannot name a file: it needs at most {_LONGEST_ID_BYTES} bytes, no "
-                "slash and no leading dot. Give the slide another in the cohort table's slide_id column."
+                f"The id {name!r} of {job.path} cannot name a file: it needs at most {_LONGEST_ID_BYTES} bytes, "
+                "valid text, no slash and no leading dot. Give it another in the cohort table's slide_id column."
             )
         owners[unicodedata.normalize("NFC", name).casefold()].append(job.path)
     if shared := [" and ".join(map(str, paths)) for paths in owners.values() if len(paths) > 1]:

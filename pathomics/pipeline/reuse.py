@@ -21,8 +21,19 @@ def keyed(prefix: str, settings: Any) -> dict[str, Any]:
 
 
 def file_stamp(path: Path) -> list[int]:
+    """Size, time and a digest of the place. The path itself may name a patient, so it is not kept."""
     status = path.stat()
-    return [status.st_size, status.st_mtime_ns]
+    return [status.st_size, status.st_mtime_ns, int(fingerprint(str(path.resolve()))[:15], 16)]
+
+
+def refuse_namesake(old: SlideFile, mask: Stage, path: Path) -> None:
+    """Other content in another place is another slide, not a new scan of this one."""
+    other_content = old.stages["mask"].inputs["slide"] != mask.inputs["slide"]
+    if other_content and old.file.attrs["file_stamp"][-1] != file_stamp(path)[-1]:
+        raise PathomicsError(
+            f"{old.path} was made from another slide with the same id as {path}. "
+            "Give one a slide_id in a cohort table, use another out=, or replace it with overwrite=true."
+        )
 
 
 def mask_stage(

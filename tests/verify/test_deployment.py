@@ -92,7 +92,9 @@ def test_on_slurm_a_failed_slide_is_a_failed_job(tmp_path):
     (tmp_path / "slides/bad.svs").write_text("not a slide")
     sweep = command("extract", "slide=slides", "families=[pMENV]", "out=out", "cluster=slurm", "shard=all/2")
     node = ["hydra.launcher.gres=null", "hydra.launcher.cpus_per_task=1"]
-    script = '"$@" >&2; echo status $?; while [ -n "$(squeue -h)" ]; do sleep 1; done; squeue -h --states=all --format=%T'
+    script = (
+        '"$@" >&2; echo status $?; while [ -n "$(squeue -h)" ]; do sleep 1; done; squeue -h --states=all --format=%T'
+    )
     arguments = [ROOT / "scripts/one_node_slurm.sh", "sh", "-c", script, "sh", *sweep, *node]
     result = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, check=False, timeout=200)
     assert sorted(result.stdout.splitlines()) == ["COMPLETED", "FAILED", "status 1"], result.stderr

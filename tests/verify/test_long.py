@@ -1,5 +1,6 @@
 """Checks that take minutes, or another environment."""
 
+import os
 import subprocess
 import sys
 
@@ -65,7 +66,8 @@ def test_the_demo_runs_when_installed_elsewhere(tmp_path, source):
     if source == "wheel":
         subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True, capture_output=True)
         (target,) = tmp_path.glob("*.whl")
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
+    python = os.environ.get(f"PYTHON_FOR_{source.upper()}", sys.executable)  # to try another version
+    subprocess.run([python, "-m", "venv", tmp_path / "env"], check=True)
     subprocess.run([tmp_path / "env/bin/pip", "install", "--quiet", target], check=True)
     subprocess.run([tmp_path / "env/bin/pathomics", "demo", "slides=16"], check=True, cwd=tmp_path)
     assert len(table(tmp_path / "outputs/demo/prediction/predictions.csv")) == 1
