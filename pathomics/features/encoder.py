@@ -54,6 +54,7 @@ def load_encoder(settings: EncoderSettings, device: torch.device, compute: Compu
         device,
         side_px=PATCH_PX,
         finish=lambda outputs: (outputs[0].mean((2, 3)).cpu(),),
-        batch_size=compute.batch_size,
+        # On a CPU, two patches share the cost of laying out the weights; more gain nothing.
+        batch_size=compute.batch_size or (2 if device.type == "cpu" else None),
     )
     return Encoder(patches, Runner(settings.name, module, device, side_px=PATCH_PX, batch_size=1), weights)

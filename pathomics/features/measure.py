@@ -1,5 +1,6 @@
 """All 116 measurements of nuclei."""
 
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +13,7 @@ from pathomics.features.intensity import grey_of, measure_intensity
 from pathomics.features.shape import measure_shape
 from pathomics.features.texture import measure_texture
 from pathomics.features.zernike import measure_zernike
-from pathomics.nuclei.pixels import Objects, collect, group
+from pathomics.nuclei.pixels import Objects, objects_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,35 +43,35 @@ def measure_nuclei(rgb_or_grey: ArrayLike, labels: ArrayLike) -> "pd.DataFrame":
             f"An image of shape {image.shape} does not go with labels of shape {labels.shape}. "
             "Pass (height, width) labels with a grey or RGB image of the same size."
         )
-    if labels.dtype.kind not in "iu" or labels.min(initial=0) < 0:
+    if labels.dtype.kind not in "iu" or (labels.dtype.kind == "i" and labels.min(initial=0) < 0):
         raise PathomicsError(
             f"Labels must be whole numbers from 0 up, not these {labels.dtype} values. Label the mask."
         )
-    places = np.flatnonzero(labels != 0)
-    found = labels.ravel().take(places)
-    # Numbering only the places where the label changes is far quicker than numbering every pixel.
-    runs = np.flatnonzero(np.append(found[:1] > 0, found[1:] != found[:-1]))
-    ids, run_owners = np.unique(found[runs], return_inverse=True)
-    order, starts = group(np.repeat(run_owners.astype(np.int32), np.diff(runs, append=len(found))), len(ids))
-    places = places.take(order)
-    objects = collect(starts, *_rows_and_columns(places, labels.shape[1]))
-    grey = _grey(image.reshape(labels.size, *image.shape[2:]).take(places, axis=0))
-    values = measure_objects(objects, grey, labels.shape)
-    return pd.DataFrame(values, pd.Index(ids.astype(np.int64), name="label"), list(names.MEASUREMENTS), copy=False)
+    objects, ids = objects_of(labels)
+    values = measure_objects(objects, _grey(image, objects), labels.shape)
+    return pd.DataFrame(values, pd.Index(ids, name="label"), _column_index().copy(), copy=False)
+
+
+@cache
+def _column_index() -> "pd.Index":
+    import pandas as pd
+
+    return pd.Index(names.MEASUREMENTS)
 
 
 @kernel
-def _rows_and_columns(places: NDArray[np.int64], width: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    rows, columns = np.empty(len(places), np.int32), np.empty(len(places), np.int32)
-    for pixel in range(len(places)):
-        row = int(places[pixel] / width)
-        rows[pixel], columns[pixel] = row, places[pixel] - row * width
-    return rows, columns
+def _bytes_at(image: NDArray[np.uint8], objects: Objects) -> NDArray[np.uint8]:
+    rgb = np.empty((len(objects.rows), 3), np.uint8)
+    for pixel in range(len(rgb)):
+        for channel in range(3):
+            rgb[pixel, channel] = image[np.uint32(objects.rows[pixel]), np.uint32(objects.columns[pixel]), channel]
+    return rgb
 
 
-def _grey(pixels: NDArray) -> NDArray[np.float32]:
-    if pixels.dtype == np.uint8 and pixels.ndim == 2:
-        return grey_of(pixels)
+def _grey(image: NDArray, objects: Objects) -> NDArray[np.float32]:
+    if image.dtype == np.uint8 and image.ndim == 3:
+        return grey_of(_bytes_at(image, objects))
+    pixels = image[objects.rows, objects.columns]
     if pixels.dtype in (np.uint8, np.uint16):
         pixels = pixels / np.iinfo(pixels.dtype).max
     if pixels.dtype.kind != "f" or not ((pixels >= 0) & (pixels <= 1)).all():

@@ -78,6 +78,51 @@ def group(owners: NDArray[np.int32], count: int) -> tuple[Indices, Indices]:
 
 
 @kernel
+def _runs(labels: NDArray) -> Indices:
+    """Each stretch of one label along a row, as label, row, first column and length."""
+    height, width = labels.shape
+    total = 0
+    for row in range(height):
+        here, before = labels[row, 1:], labels[row]
+        for column in range(width - 1):
+            total += (here[column] != before[column]) & (here[column] != 0)
+    runs, count = np.empty((total + height, 4), np.int64), 0
+    for row in range(height):
+        line, column = labels[row], 0
+        while column < width:
+            label, first = line[np.uint32(column)], column
+            column += 1
+            while column < width and line[np.uint32(column)] == label:
+                column += 1
+            if label:
+                runs[count, 0], runs[count, 1], runs[count, 2], runs[count, 3] = label, row, first, column - first
+                count += 1
+    return runs[:count]
+
+
+@kernel
+def _expand(runs: Indices, owners: Indices, count: int) -> tuple[Indices, NDArray[np.int32], NDArray[np.int32]]:
+    starts = np.zeros(count + 1, np.int64)
+    for run in range(len(runs)):
+        starts[owners[run] + 1] += runs[run, 3]
+    starts = np.cumsum(starts)
+    rows, columns, filled = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int32), starts.copy()
+    for run in range(len(runs)):
+        at, row, first, length = filled[owners[run]], runs[run, 1], runs[run, 2], runs[run, 3]
+        for step in range(length):
+            rows[np.uint64(at + step)], columns[np.uint64(at + step)] = row, first + step
+        filled[owners[run]] += length
+    return starts, rows, columns
+
+
+def objects_of(labels: NDArray[np.integer]) -> tuple[Objects, Indices]:
+    """The objects of a label image, and their labels in rising order."""
+    runs = _runs(np.ascontiguousarray(labels, labels.dtype.newbyteorder("=")))
+    ids, owners = np.unique(runs[:, 0], return_inverse=True)
+    return collect(*_expand(runs, owners, len(ids))), ids
+
+
+@kernel
 def largest_canvas(objects: Objects, padding: int) -> tuple[int, int]:
     """The most cells that any object's padded box has, and the most pixels that any object has."""
     cells = pixels = 0

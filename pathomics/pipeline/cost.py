@@ -4,7 +4,7 @@ from pathomics.core.settings import NETWORK_MPP
 from pathomics.pipeline.jobs import Outcome
 
 # Core-seconds and megabytes for a mm² of dense tissue, rounded from docs/performance.md.
-_CORE_SECONDS = {"hovernet": 1500, "lite": 35}
+_CORE_SECONDS = {"hovernet": 800, "lite": 18}
 _MEGABYTES = 9
 
 

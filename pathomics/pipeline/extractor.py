@@ -177,7 +177,7 @@ class Extractor:
             self._compute(work, region, new)
             new.write_summary(summarise([new], new.families), _notes(new, region))
             with replacing(self.plan.out / "pictures" / f"{job.slide_id}.png") as picture:
-                draw_slide(new, plane, region).save(picture, "PNG", compress_level=1)
+                picture.write_bytes(draw_slide(new, plane, region))
             return _outcome(job, DONE, new, region)
 
     def _settings_to_store(self, work: _Work) -> dict[str, Any]:

@@ -72,7 +72,8 @@ def _compose(panels: list[tuple[list[tuple[str, Colour]], NDArray]]) -> Image.Im
     return sheet
 
 
-def draw_slide(file: SlideFile, plane: Plane, region: Region) -> Image.Image:
+def draw_slide(file: SlideFile, plane: Plane, region: Region) -> bytes:
+    """A PNG."""
     black: Colour = (0, 0, 0)
     panels = [([(f"Analysed region: {region.area_mm2:.3g} square mm", black)], outlined(region))]
     if counts := file.type_counts:
@@ -102,7 +103,8 @@ def draw_slide(file: SlideFile, plane: Plane, region: Region) -> Image.Image:
         centre = density.origin + (np.array(cv2.minMaxLoc(crowding)[3]) + 0.5) * density.cell_px
         caption = [(f"Where nuclei are densest, near x {centre[0]:,.0f}, y {centre[1]:,.0f}", black)]
         panels.append((caption, _close_up(file, plane, centre, centroids, colours)))
-    return _compose(panels)
+    # OpenCV's encoder takes a fraction of the time of Pillow's.
+    return cv2.imencode(".png", cv2.cvtColor(np.asarray(_compose(panels)), cv2.COLOR_RGB2BGR))[1].tobytes()
 
 
 def small_jpeg(region: Region, side_px: int = 320) -> bytes:

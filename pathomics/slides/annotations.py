@@ -51,7 +51,8 @@ class Annotations:
         if not (np.abs(shapely.get_coordinates(geometry)) < _FARTHEST_PX).all():
             raise ValueError("a coordinate is not a position on a slide")
         # Unlike the default repair, this keeps ground that a stroke has circled twice.
-        area = polygons_of(shapely.make_valid(geometry, method="structure", keep_collapsed=False))
+        repaired = geometry if geometry.is_valid else shapely.make_valid(geometry, method="structure")
+        area = polygons_of(repaired)
         if area.is_empty:
             self.passed_over[geometry.geom_type if shapely.get_dimensions(geometry) < 2 else "empty outline"] += 1
         else:

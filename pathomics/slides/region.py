@@ -65,6 +65,11 @@ def _thumbnail(slide: Slide, overview: Thumbnail, threads: Threads) -> Thumbnail
     return Thumbnail(np.asarray(rgb, np.uint8), overview.origin, overview.scale * (width, height) / size)
 
 
+def _on_slide(area: MultiPolygon, slide: Slide) -> MultiPolygon:
+    whole = shapely.box(0, 0, slide.width, slide.height)
+    return area if whole.covers(area.envelope) else polygons_of(area.intersection(whole))
+
+
 def find_region(
     slide: Slide, settings: TissueSettings, threads: Threads, roi: MultiPolygon | None = None, *, exact: bool = False
 ) -> Region:
@@ -73,11 +78,10 @@ def find_region(
     traced = shapely.transform(
         trace(tissue_mask(overview.rgb, settings)), lambda xy: xy * overview.scale + overview.origin
     )
-    whole = shapely.box(0, 0, slide.width, slide.height)
-    outline = polygons_of(traced if whole.covers(traced) else traced.intersection(whole))
+    outline = _on_slide(traced, slide)
     pixel_mm2, removed = slide.mpp[0] * slide.mpp[1] / 1e6, 0.0
     if roi is not None:
-        on_slide = polygons_of(roi.intersection(whole))
+        on_slide = _on_slide(roi, slide)
         outline = on_slide if exact else polygons_of(outline.intersection(roi))
         if outline.area <= _LEAST_ROI_ON_TISSUE * on_slide.area:
             span = ", ".join(f"{value:.0f}" for value in roi.bounds)

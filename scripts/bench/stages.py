@@ -1,5 +1,6 @@
 """The work outside the networks, against the best parts available."""
 
+import os
 import time
 import warnings
 from functools import partial
@@ -23,7 +24,7 @@ from scripts.support.maps import agreement, ask_tiatoolbox, decode, draw
 
 def _cp_measure(rgb: NDArray, labels: NDArray) -> pd.DataFrame:
     """At its fastest, and with only the measurements that we make."""
-    functions, grey = get_core_measurements(legacy=True), rgb.mean(axis=2) / 255
+    functions, grey = get_core_measurements(sanitize=False), rgb.mean(axis=2) / 255
     columns = functions["sizeshape"](labels, grey, calculate_advanced=False, new_features=False)
     for name in ("intensity", "zernike", "texture", "feret"):
         columns |= functions[name](labels, grey)
@@ -63,8 +64,8 @@ def against_peers(scene: Scene) -> None:
         their_measuring = best_of(1, lambda: [_cp_measure(*pair) for pair in pairs])
     our_measuring, ours = best_of(3, lambda: [measure_nuclei(*pair) for pair in pairs]), measure_nuclei(*pairs[0])
     ours.columns = [name.replace("_Gray", "").removeprefix("AreaShape_").removeprefix("Texture_") for name in ours]
-    # Orientation's ties and the Zernike rim are rounding noise in CellProfiler; tests cover both.
-    compared = [name for name in ours if not name.startswith(("Orientation", "Zernike"))]
+    # Orientation's ties and the Zernike rim are rounding noise, and cp_measure's MAD is not CellProfiler's.
+    compared = [name for name in ours if not name.startswith(("Orientation", "Zernike", "Intensity_MAD"))]
     equal = np.isclose(ours[compared], reference[compared].fillna(0), rtol=1e-5, atol=1e-6).all()
     agree(bool(equal), f"with cp_measure {version('cp_measure')} on {len(compared)} measurements")
 
@@ -87,6 +88,7 @@ def against_peers(scene: Scene) -> None:
 
 
 def two_cores(scene: Scene) -> None:
+    cores = sorted(os.sched_getaffinity(0))
     cases = (
         ("without the network, 9 mm²", ["pNUC"], scene.replaying(), scene.slide(12_000, 12_000)),
         ("lite and ResNet50, 0.5 mm²", list(FAMILIES), None, scene.slide(4000, 2000)),
@@ -95,8 +97,10 @@ def two_cores(scene: Scene) -> None:
         seconds, files = [], []
         for threads in (1, 2):
             extract = scene.extraction(families, threads, finder)
+            os.sched_setaffinity(0, cores[:threads])  # or the coordinating thread would use a second core
             files.append(extract(slide))
-            seconds.append(best_of(2, partial(extract, slide), time.perf_counter))
+            seconds.append(best_of(1, partial(extract, slide), time.perf_counter))
+            os.sched_setaffinity(0, cores)
         with load_features(files[0]) as one, load_features(files[-1]) as two:
             agree(one.nuclei.equals(two.nuclei) and one.summary.equals(two.summary), "one and two cores, bit for bit")
         show_ratio(f"two cores against one: {what}", seconds[1], seconds[0], 1.7)
