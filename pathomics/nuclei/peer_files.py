@@ -4,7 +4,10 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,15 +67,22 @@ def _from_json(document: Any) -> PeerNuclei:
     return PeerNuclei([nucleus for shape in shapes for nucleus in _outlines(*shape)])
 
 
+def tiatoolbox_storage() -> ModuleType:
+    """TIAToolbox's module of annotation stores, or a message saying what it lacks here."""
+    if not find_spec("tiatoolbox"):
+        raise PathomicsError("Annotation stores need TIAToolbox. Install pathomics with its tiatoolbox extra")
+    if not hasattr(sqlite3.Connection, "enable_load_extension"):
+        raise PathomicsError(
+            "TIAToolbox's stores need a Python whose SQLite can load extensions, such as conda-forge's or Debian's"
+        )
+    return import_module("tiatoolbox.annotation.storage")
+
+
 def _from_store(path: Path) -> PeerNuclei:
-    try:
-        from tiatoolbox.annotation.storage import SQLiteStore
-    except ImportError as error:
-        raise ValueError("an annotation store needs the tiatoolbox extra") from error
     # An entry is one nucleus, though repairing its outline may have left it in several parts.
     shapes = (
         (max(shapely.get_parts(entry.geometry), key=shapely.area), entry.properties)
-        for entry in SQLiteStore(path).values()
+        for entry in tiatoolbox_storage().SQLiteStore(path).values()
     )
     return PeerNuclei([nucleus for shape in shapes for nucleus in _outlines(*shape)])
 

@@ -10,9 +10,9 @@ import h5py
 import numpy as np
 import shapely
 
-from pathomics.core.errors import PathomicsError
 from pathomics.core.files import fingerprint
 from pathomics.core.settings import PATCH_PX
+from pathomics.nuclei.peer_files import tiatoolbox_storage
 from pathomics.nuclei.types import OTHER_COLOUR, TYPE_COLOURS
 from pathomics.store.checked_file import CheckedFile
 from pathomics.store.reader import SlideFile
@@ -81,13 +81,10 @@ def write_geojson(slide: SlideFile, path: Path, measurements: Sequence[str]) -> 
 
 def write_store(slide: SlideFile, path: Path, measurements: Sequence[str]) -> None:
     """In TIAToolbox's coordinates, where a pixel's centre is a whole number."""
-    try:
-        from tiatoolbox.annotation.storage import Annotation, SQLiteStore
-    except ImportError as error:
-        raise PathomicsError("format=tiatoolbox needs TIAToolbox. Install pathomics with that extra.") from error
-    store = SQLiteStore(path)
+    storage = tiatoolbox_storage()
+    store = storage.SQLiteStore(path)
     store.append_many(
-        Annotation(shapely.transform(outline, lambda points: points - 0.5), {"type": kind, **values})
+        storage.Annotation(shapely.transform(outline, lambda points: points - 0.5), {"type": kind, **values})
         for outline, kind, values in _outlined(slide, measurements)
     )
     store.close()

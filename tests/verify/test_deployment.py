@@ -29,7 +29,7 @@ def with_tiatoolbox(*arguments, cwd):
     return result.stdout
 
 
-def test_the_extra_reads_further_formats_and_exchanges_stores(tissue, tmp_path):
+def test_the_extra_reads_further_formats(tissue, tmp_path):
     rgb = tissue[:512, :768]
     write_slide(tmp_path / "slides/plain.svs", rgb)
     sizes = {"axes": "YXS", "PhysicalSizeX": 0.25, "PhysicalSizeY": 0.25}
@@ -42,17 +42,11 @@ def test_the_extra_reads_further_formats_and_exchanges_stores(tissue, tmp_path):
     with_tiatoolbox(
         "-m", "pathomics.extract", "cohort=t.csv", "nuclei=lite", "families=[pNUC]", "out=out", cwd=tmp_path
     )
-    with_tiatoolbox("-m", "pathomics.export", "features=out", "format=tiatoolbox", "out=stores", cwd=tmp_path)
-    again = ("slide=slides/plain.svs", "nuclei=imported", "nuclei.files=stores", "families=[pNUC]", "out=again")
-    with_tiatoolbox("-m", "pathomics.extract", *again, cwd=tmp_path)
     with load_features(tmp_path / "out/plain.h5") as plain:
         expected = plain.nuclei
     for name in ("a.ome", "b", "c"):
         with load_features(tmp_path / f"out/{name}.h5") as other:
             assert other.nuclei.equals(expected), name
-    with load_features(tmp_path / "again/plain.h5") as restored:
-        assert restored.nuclei["type"].value_counts()["tumour"] == expected["type"].value_counts()["tumour"]
-        assert restored.nuclei["AreaShape_Area"].sum() == pytest.approx(expected["AreaShape_Area"].sum(), rel=1e-3)
     assert "tiatoolbox extra" in run("extract", "slide=slides/c.jp2", "out=none", cwd=tmp_path, fails=True).stderr
 
 
@@ -107,8 +101,9 @@ def test_the_images_install_runs_unprivileged_read_only_and_offline(tissue, flav
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name)).chmod(0o755)
         source = shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "build", "outputs"))
-        # The system's Python, because another user may not reach ours.
-        subprocess.run(["/usr/bin/python3", "-m", "venv", folder / "env"], check=True)
+        # A Python of its own, like the image's: another user can reach it, and its SQLite loads extensions.
+        python = [os.environ.get("CONDA", "micromamba"), "create", "-qy", "-c", "conda-forge", "python=3.11", "pip"]
+        subprocess.run([*python, "--always-copy", "-p", folder / "env"], check=True)
         environment = os.environ | {"PATH": f"{folder}/env/bin:{os.environ['PATH']}", "HF_HOME": f"{folder}/weights"}
         for step in (
             ["sh", "docker/install.sh", "dependencies", flavour],
@@ -133,3 +128,13 @@ def test_the_images_install_runs_unprivileged_read_only_and_offline(tissue, flav
             assert (result.returncode, expected in result.stdout) == (0, True), result.stderr
         with load_features(folder / "out/a.h5") as slide:
             assert len(slide.summary) == 2573
+            expected = slide.nuclei
+        if flavour == "tiatoolbox":
+            imported = ["slide=a.svs", "nuclei=imported", "nuclei.files=stores", "families=[pNUC]", "out=again"]
+            for arguments in (["export", "features=out", "format=tiatoolbox", "out=stores"], ["extract", *imported]):
+                subprocess.run(["pathomics", *arguments], cwd=folder, env=environment, check=True)
+            with load_features(folder / "again/a.h5") as restored:
+                assert restored.type_counts["tumour"] == (expected["type"] == "tumour").sum()
+                assert restored.nuclei["AreaShape_Area"].sum() == pytest.approx(
+                    expected["AreaShape_Area"].sum(), rel=1e-3
+                )
