@@ -157,3 +157,12 @@ def test_limits_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "MAX_PLAIN_PIXELS", 1000)
     with pytest.raises(PathomicsError, match="over the limit of 1,000 pixels"):
         Slide.open(tmp_path / "deep.png", 0.25)
+
+
+def test_an_overview_uses_a_level_that_is_a_little_coarser_than_asked(tmp_path, monkeypatch):
+    levels = []
+    with Slide.open(write_slide(tmp_path / "a.svs", NOISE[:599, :699], levels=(1, 2, 4))) as slide:
+        read = slide.source.read
+        monkeypatch.setattr(slide.source, "read", lambda level, box: levels.append(level) or read(level, box))
+        Plane(slide, 1.0, overview=True).read(Box(0, 0, 50, 50))
+    assert levels == [2]

@@ -228,3 +228,18 @@ def test_a_mask_is_written_corrected_and_used_as_drawn(half_tissue, tmp_path):
     ):
         assert drawn.region.outline.equals(shapely.box(512, 0, 1536, 512))
         assert cut.area_mm2 == cut.region.roi_off_tissue_mm2 == pytest.approx(0.128**2)
+
+
+def test_distant_and_diagonal_rois_find_exactly_their_nuclei(tmp_path):
+    shape = (3000, 3000)
+    centres = lattice(shape, 37)
+    boxes = shapely.box(
+        *np.array([(700, 700, 984, 984), (984, 984, 1200, 1200), (2800, 100, 2990, 400), (30, 1900, 90, 2100)]).T
+    )
+    roi = shapely.union_all(boxes)
+    path = write_slide(tmp_path / "a.svs", encode_maps(discs(shape, centres), 1))
+    with extract(path, tmp_path, roi=write_roi(tmp_path / "a.json", roi), families=["pNUC"]) as slide:
+        nuclei = slide.nuclei
+    inside = np.array(centres)[shapely.contains_xy(roi, np.array(centres) + 0.5)] + 0.5
+    np.testing.assert_array_equal(nuclei.sort_values(["y", "x"])[["x", "y"]], inside)
+    assert (nuclei["AreaShape_Area"] == 317).all()

@@ -150,8 +150,8 @@ class Runner:
         with self._own_stream():
             rgb = pixels.to(self.device, non_blocking=True).permute(0, 3, 1, 2) / 255
             outputs = self._finish(self._forward(rgb))
-        if on_gpu:
-            for output in outputs:
+        for output in outputs:
+            if output.is_cuda:  # it is read on the default stream, which its memory must outlast
                 output.record_stream(torch.cuda.default_stream(self.device))
         return list(zip(*(output[: len(images)] for output in outputs), strict=True))
 
