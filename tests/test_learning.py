@@ -31,10 +31,7 @@ def planted(rows=60, columns=40, seed=0):
     return pd.DataFrame(values).add_prefix("f"), labels
 
 
-@parametrize_with_checks(
-    [QUICK],
-    expected_failed_checks=lambda _: {"check_classifiers_train": "the class follows Youden's threshold, not one half"},
-)
+@parametrize_with_checks([QUICK])
 @pytest.mark.filterwarnings("ignore")
 def test_it_is_a_scikit_learn_estimator(estimator, check):
     check(estimator)

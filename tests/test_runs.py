@@ -97,7 +97,7 @@ def test_every_shared_slide_is_extracted_or_explained(data, tmp_path):
 
 @given(st.text(" ,.#=[](){}$\\'\"&;!胃é1e_", min_size=1, max_size=8), st.booleans())
 def test_any_existing_name_survives_hydras_grammar(tmp_path, name, sweeping):
-    (path := tmp_path / f"{name}.svs").touch()
+    (path := tmp_path / f"s{name}.svs").touch()
     argument = next(
         text for text in for_hydra([f"slide={path}", *["-m"] * sweeping], "out") if text.startswith("slide=")
     )

@@ -64,7 +64,7 @@ def check_jobs(jobs: list[SlideJob]) -> None:
     for job in jobs:
         name = job.slide_id
         # The last range is how Python shows the bytes of a file name that is not valid text.
-        if re.search(r"^$|^\.|[/\\\x00\ud800-\udfff]", name) or len(name.encode()) > _LONGEST_ID_BYTES:
+        if re.search(r"^$|^\.|[/\x00\ud800-\udfff]", name) or len(name.encode()) > _LONGEST_ID_BYTES:
             raise PathomicsError(
                 f"The id {name!r} of {job.path} cannot name a file: it needs at most {_LONGEST_ID_BYTES} bytes, "
                 "valid text, no slash and no leading dot. Give it another in the cohort table's slide_id column."

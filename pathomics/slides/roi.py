@@ -44,7 +44,7 @@ def combine(annotations: Annotations, settings: RegionSettings, path: Path) -> M
         for outline in [outline for outline in under if outline.layer == negative.layer] or under:
             if id(outline) in areas:
                 areas[id(outline)] = areas[id(outline)].difference(negative.area)
-    united = shapely.union_all([polygon for area in areas.values() for polygon in area.geoms])
+    united = shapely.union_all(list(areas.values()))
     region = polygons_of(united.difference(shapely.union_all(excluded)) if excluded else united)
     classes = list(dict.fromkeys(outline.names[0] for outline in positive if outline.names))
     passed_over = listing(f"{count} x {kind}" for kind, count in annotations.passed_over.items())
