@@ -4,7 +4,7 @@ from pathomics.core.settings import NETWORK_MPP
 from pathomics.pipeline.jobs import Outcome
 
 # Core-seconds and megabytes for a mm² of dense tissue, rounded from docs/performance.md.
-_CORE_SECONDS = {"hovernet": 800, "lite": 18}
+_CORE_SECONDS = {"hovernet": 850, "lite": 19}
 _MEGABYTES = 9
 
 
