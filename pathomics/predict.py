@@ -65,13 +65,13 @@ def run(config: Config, out: Path) -> None:
     from pathomics.cohort.patients import patients_of
     from pathomics.cohort.slide_features import FeatureFolder
     from pathomics.cohort.table_features import FeatureTable
-    from pathomics.learning.model import MODEL_FILE, load_model
+    from pathomics.core.files import protect_inputs
+    from pathomics.learning.model import load_model
     from pathomics.pipeline import prediction
     from pathomics.pipeline.extraction import gather_jobs
-    from pathomics.pipeline.outputs import protect_inputs
+    from pathomics.pipeline.outputs import protect_study
 
-    if (out / MODEL_FILE).exists():
-        raise PathomicsError(f"out={out} holds a study, whose predictions would be replaced. Use another out=.")
+    protect_study(out)
     protect_inputs(out, prediction.TABLES, [config.cohort, config.table])
     model = load_model(str(config.model))
     prediction.check_inputs(

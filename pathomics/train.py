@@ -1,7 +1,8 @@
-"""Train, validate and explain the ensemble.
+"""Train, validate and explain the ensemble, and write the study's report.
 
 pathomics train cohort=cohort.csv features=features/ out=study
 pathomics train cohort=cohort.csv table=clinical.csv table_columns=[age,TMB,stage*]
+pathomics train cohort=cohort.csv features=features/ split=0.25 markers=[CPS] 'endpoints={PFS:[months,event]}'
 pathomics train -m cohort=cohort.csv features=features/ families=[pNUC],[pMENV],[pSCSD]
 """
 
@@ -21,6 +22,14 @@ def run(config: Config, out: Path) -> None:
     from pathomics.pipeline.study import run_study
 
     run_study(config, out)
+
+
+def end_sweep(folders: list[Path], out: Path) -> None:
+    from pathomics.cli.console import print_table
+    from pathomics.pipeline.ranking import RANKING, rank_runs
+
+    print_table(rank_runs(folders, out))
+    print(f"Ranked on the training cohort alone, out of fold. The table is in {out / RANKING}")
 
 
 def main() -> None:

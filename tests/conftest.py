@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -43,3 +44,23 @@ def demo(tmp_path_factory):
     result = run("demo", f"out={out}", "slides=16")
     (out / "console.txt").write_text(result.stderr)
     return out
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing takes most of a small study's time. This skips it for reports made in this process, on one thread."""
+
+    def save_nothing(folder, name, draw):
+        folder.mkdir(parents=True, exist_ok=True)
+        for kind in ("svg", "png"):
+            (folder / f"{name}.{kind}").touch()
+        return b""
+
+    monkeypatch.setattr("pathomics.report.document.save_figure", save_nothing)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    if not (path := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on the PATH")
+    return path

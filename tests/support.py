@@ -30,9 +30,9 @@ def table(path):
     return pd.read_csv(path, dtype={"patient": str, "slide_id": str})
 
 
-def auc_of(study, cohort="train"):
+def auc_of(study, cohort="train", model="ensemble"):
     metrics = table(study / "metrics.csv").set_index(["cohort", "model", "metric"])["value"]
-    return metrics[cohort, "ensemble", "auc"]
+    return metrics[cohort, model, "auc"]
 
 
 def extractor(out, *, finder=None, overwrite=False, threads=2, **settings):

@@ -20,7 +20,7 @@ def gather(tmp_path, cohort, table=None, **settings):
 
 
 def reasons(study):
-    return {entry.patient or entry.slide: entry.reason for entry in study.cohort.left_out}
+    return {entry.patient or entry.slide: entry.reason for entry in study.subjects.cohort.left_out}
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def reasons(study):
 def test_labels_as_clinicians_write_them(tmp_path, words):
     rows = "".join(f"p{number},{word},1\n" for number, word in enumerate([*words.split(","), "NE", ""]))
     study = gather(tmp_path, f"patient,response,x\n{rows}")
-    assert study.labels.tolist() == [1, 0, 1, 0]
+    assert study.subjects.labels.tolist() == [1, 0, 1, 0]
     assert reasons(study) == {"p4": "no response", "p5": "no response"}
 
 
@@ -45,7 +45,7 @@ def test_other_words_need_positive(tmp_path):
     cohort = "patient,response,x\na,MSI,1\nb,CIN,2\nc,GS,3\n"
     with pytest.raises(PathomicsError, match=r"row 2, column response: 'MSI'.*positive="):
         gather(tmp_path, cohort)
-    assert gather(tmp_path, cohort, positive=["msi"]).labels.tolist() == [1, 0, 0]
+    assert gather(tmp_path, cohort, positive=["msi"]).subjects.labels.tolist() == [1, 0, 0]
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,10 @@ def test_tables_sweeps_and_users_text(tmp_path):
     inputs = ("cohort=my (1), ü.csv", "table=my (1), ü.csv", "table_columns=[$cost_$ (€),kind]")
     run("train", *inputs, "-m", "learner=lasso,knn", "out=sweep", "threads=1", cwd=tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["my (1), ü.csv", "sweep"]
-    assert set(table(tmp_path / "sweep/learner=knn/metrics.csv")["model"]) == {"knn"}
+    assert set(table(tmp_path / "sweep/learner=knn/metrics.csv")["model"]) == {"knn", "logistic", "svm"}
+    aucs = {f"learner={name}": auc_of(tmp_path / f"sweep/learner={name}", model=name) for name in ("lasso", "knn")}
+    ranking = table(tmp_path / "sweep/ranking.csv")
+    assert list(zip(ranking["run"], ranking["auc"], strict=True)) == sorted(aucs.items(), key=lambda run: -run[1])
     assert "$cost_$ (€)" in (tmp_path / "sweep/learner=knn/figures/shap_bar.svg").read_text()
     run("predict", "model=sweep/learner=lasso", inputs[1], "patients=[=p1$x$]", "out=new", cwd=tmp_path)
     predictions = table(tmp_path / "new/predictions.csv")
@@ -114,7 +117,7 @@ def test_a_mistake_gives_a_message(tmp_path, arguments, message):
     assert message in run(*arguments, fails=True, cwd=tmp_path).stderr
 
 
-@pytest.mark.parametrize("name", ["extract", "train", "predict", "export", "doctor", "demo"])
+@pytest.mark.parametrize("name", ["extract", "train", "predict", "evaluate", "export", "doctor", "demo"])
 @pytest.mark.parametrize("argument", ["--help", "mistyped=1"])
 def test_help_and_typing_errors_answer_without_heavy_imports(tmp_path, name, argument):
     arguments = [sys.executable, "-X", "importtime", "-m", "pathomics", name, argument]

@@ -31,6 +31,11 @@ def planted(rows=60, columns=40, seed=0):
     return pd.DataFrame(values).add_prefix("f"), labels
 
 
+def out_of_fold(features, labels, groups):
+    folds = assign_folds(labels, groups, 5, 0)
+    return validate(QUICK, features, labels, groups, folds, {"own": QUICK.members}).predictions["own"]
+
+
 @parametrize_with_checks([QUICK])
 @pytest.mark.filterwarnings("ignore")
 def test_it_is_a_scikit_learn_estimator(estimator, check):
@@ -68,23 +73,20 @@ def test_gaps_constants_and_outliers():
 def test_nothing_held_out_informs_a_prediction():
     features, labels = planted()
     groups = np.arange(60)
-    before = validate(QUICK, features, labels, groups, seed=0, workers=1)
-    held = before.folds == 0
+    folds = assign_folds(labels, groups, 5, 0)
+    before, held = out_of_fold(features, labels, groups), folds == 0
     # A fold's own model, refitted without ever being given the held-out rows.
     alone = Ensemble(QUICK.members).fit(features[~held], labels[~held], groups[~held])
-    np.testing.assert_array_equal(before.predictions["probability"][held], alone.predict_proba(features[held])[:, 1])
-    np.testing.assert_array_equal(before.predictions["predicted"][held], alone.predict(features[held]))
+    np.testing.assert_array_equal(before["probability"][held], alone.predict_proba(features[held])[:, 1])
+    np.testing.assert_array_equal(before["predicted"][held], alone.predict(features[held]))
 
 
 def test_near_copies_in_one_group_do_not_inflate_the_score():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(60), 4)
     features, labels = pd.DataFrame(rng.standard_normal((60, 30))[groups] + rng.normal(0, 0.01, (240, 30))), groups % 2
-    assert (
-        auc(labels, validate(QUICK, features, labels, np.arange(240), seed=0, workers=1).predictions["score"]).value
-        > 0.9
-    )
-    assert auc(labels, validate(QUICK, features, labels, groups, seed=0, workers=1).predictions["score"]).value < 0.7
+    assert auc(labels, out_of_fold(features, labels, np.arange(240))["score"]).value > 0.9
+    assert auc(labels, out_of_fold(features, labels, groups)["score"]).value < 0.7
 
 
 @given(st.integers(0, 2**31), st.integers(12, 30), st.integers(2, 5))

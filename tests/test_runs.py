@@ -99,7 +99,7 @@ def test_every_shared_slide_is_extracted_or_explained(data, tmp_path):
 def test_any_existing_name_survives_hydras_grammar(tmp_path, name, sweeping):
     (path := tmp_path / f"s{name}.svs").touch()
     argument = next(
-        text for text in for_hydra([f"slide={path}", *["-m"] * sweeping], "out") if text.startswith("slide=")
+        text for text in for_hydra([f"slide={path}", *["-m"] * sweeping], "out")[0] if text.startswith("slide=")
     )
     assert OmegaConf.create({"slide": OverridesParser.create().parse_override(argument).value()}).slide == str(path)
 

@@ -7,7 +7,12 @@ from tests.support import auc_of, run, table
 
 
 def test_immunotherapy_response_from_clinical_values(data, tmp_path):
-    run("train", *cohorts.chowell(tmp_path), f"out={tmp_path}")
+    run("train", *cohorts.chowell(tmp_path), *cohorts.CHOWELL_STUDY, f"out={tmp_path}")
+    tests = table(tmp_path / "comparisons.csv").set_index(["other", "cohort"])
+    assert (tests.loc["TMB", "low"] > 0).all()
+    cox = table(tmp_path / "cox.csv").query("term == 'ensemble'")
+    assert len(cox) == 5 * 2 * 2  # sets of patients, endpoints and analyses
+    assert (cox["high"] < 1).all()
     assert auc_of(tmp_path, "Chowell_test") >= 0.73
     predictions, shap = (table(tmp_path / name).set_index("patient") for name in ("predictions.csv", "shap.csv"))
     assert predictions["cohort"].value_counts().to_dict() == {"train": 964, "Chowell_test": 515, "MSK1": 453}

@@ -17,7 +17,9 @@ from pathomics.slides.names import find_slides
 
 _PATH_KEYS = re.compile(r"slide|cohort|out|roi|features|table|model|nuclei\.(weights|files)|encoder\.weights")
 _TEXT_KEYS = re.compile(r"label|columns\.\w+")
-_LIST_KEYS = re.compile(r"table_columns|positive|regions\.(classes|exclude)|patients|measurements")
+_LIST_KEYS = re.compile(
+    r"table_columns|positive|regions\.(classes|exclude)|patients|measurements|markers|covariates|categorical|scores|clinical|endpoints\..+"
+)
 _SWEEP_FLAGS = ("-m", "--multirun")
 _SWEEP_STARTS = ("hydra.mode=MULTIRUN", "shard=all/", "cluster=slurm")
 #: Sweeping these divides one piece of work, so their jobs share the output folder.
@@ -50,6 +52,9 @@ def _rewrite(key: str, value: str, sweeping: bool) -> str:
             return value if bracketed else f"[{value}]"
         items = (value[1:-1] if bracketed else value).split(",")
         return f"[{','.join(_quoted(item.strip()) for item in items if item.strip())}]"
+    if key == "endpoints" and not re.search(r"""[\[,] ?['"]""", value):
+        braced = value if value.startswith("{") else f"{{{value}}}"
+        return re.sub(r"\[(.*?)\](?=\s*[,}])", lambda found: _rewrite("scores", found[1], False), braced)
     if key == "shard" and (every := re.fullmatch(r"all/([1-9]\d{0,3})", value)):
         return ",".join(f"{index}/{every[1]}" for index in range(int(every[1])))
     is_path = _PATH_KEYS.fullmatch(key)
@@ -75,15 +80,23 @@ def _is_sweep(override: str) -> bool:
     return False
 
 
-def for_hydra(arguments: list[str], default_out: str) -> list[str]:
-    """The arguments with paths quoted, the sweep flag in front, and Hydra's own files sent under `out`."""
+def _rejoined(arguments: list[str]) -> list[str]:
+    """Without quotes, bash splits endpoints={OS:[time,event]} into an argument for each part."""
+    key = "endpoints="
+    parts = [argument.removeprefix(key) for argument in arguments if argument.startswith(key)]
+    return [key + ",".join(parts) if argument.startswith(key) else argument for argument in arguments]
+
+
+def for_hydra(arguments: list[str], default_out: str) -> tuple[list[str], Path]:
+    """The arguments with paths quoted, the sweep flag in front, and the folder under `out` for Hydra's files."""
     sweeping = any(argument in _SWEEP_FLAGS or argument.startswith(_SWEEP_STARTS) for argument in arguments)
     only_showing = {"--cfg", "-c", "--info", "-i"}.intersection(arguments)
     flags, overrides, out = ["-m"] * (sweeping and not only_showing), {}, default_out
-    for argument in arguments:
+    for argument in _rejoined(arguments):
         key, is_override, value = argument.partition("=")
         if is_override and not key.startswith("-"):
-            overrides[key] = _rewrite(key.lstrip("+"), value, sweeping)
+            # The names of endpoints are the user's own, and Hydra adds new keys only with a plus.
+            overrides["++" * (key.split(".")[0] == "endpoints") + key] = _rewrite(key.lstrip("+"), value, sweeping)
             if key == "out":
                 out = value[1:-1] if _is_quoted(value) else _split_paths(value)[0] if sweeping else value
         elif argument.startswith("~"):
@@ -95,7 +108,8 @@ def for_hydra(arguments: list[str], default_out: str) -> list[str]:
         elif argument not in _SWEEP_FLAGS:
             flags.append(argument)
     # Jobs started within one second must not share a folder.
-    folder = _quoted(str(Path(out).expanduser() / "logs" / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.getpid()}"))
+    logs = Path(out).expanduser() / "logs" / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.getpid()}"
+    folder = _quoted(str(logs))
     fixed = [
         key.lstrip("+") for key, value in overrides.items() if key in _SHARING_KEYS or not _is_sweep(f"{key}={value}")
     ]
@@ -104,4 +118,4 @@ def for_hydra(arguments: list[str], default_out: str) -> list[str]:
         "hydra.sweep.dir": folder,
         "hydra.job.config.override_dirname.exclude_keys": f"[{','.join(map(_quoted, fixed))}]",
     }
-    return [*(f"{key}={value}" for key, value in (own | overrides).items()), *flags]
+    return [*(f"{key}={value}" for key, value in (own | overrides).items()), *flags], logs

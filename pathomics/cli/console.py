@@ -5,6 +5,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _PREFIXES = {logging.WARNING: "Warning: ", logging.ERROR: "Error: "}
 
@@ -33,3 +37,7 @@ def logging_to(path: Path) -> Iterator[None]:
         for handler in handlers:
             logger.removeHandler(handler)
             handler.close()
+
+
+def print_table(frame: "pd.DataFrame") -> None:
+    print(frame.to_string(index=False, float_format="{:.3f}".format))

@@ -25,10 +25,12 @@ from omegaconf.errors import OmegaConfBaseException
 from pathomics.cli.arguments import for_hydra
 from pathomics.cli.console import logging_to
 from pathomics.core.errors import PathomicsError
-from pathomics.core.files import fingerprint
+from pathomics.core.files import fingerprint, write_text
 
 log = logging.getLogger(__name__)
 _LONGEST_FOLDER_NAME = 120
+#: In a job's log folder: where its results are. Jobs may run on other machines, so this is how the sweep learns it.
+_FINISHED = "finished.txt"
 
 
 class _ReportedError(Exception):
@@ -61,7 +63,9 @@ def _run_job(name: str, schema: type, command: Callable[[Any, Path], None], conf
         try:
             # Merged anew, because a launcher may have sent the config to another process without its classes.
             settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), config))
-            command(settings, _job_folder(config.out or "."))
+            command(settings, folder := _job_folder(config.out or "."))
+            if running.mode == RunMode.MULTIRUN:
+                write_text(Path(running.runtime.output_dir) / _FINISHED, str(folder.resolve()))
         except (PathomicsError, OmegaConfBaseException, OSError) as error:
             log.error("%s", _explain(error))
             if running.mode == RunMode.RUN:
@@ -104,7 +108,10 @@ def _hydra_message(name: str, schema: type, error: Exception) -> str:
 
 
 def launch(name: str) -> None:
-    """Call `run(Config, out)` of the module `pathomics.<name>` for the arguments, once or for each job of a sweep."""
+    """Call `run(Config, out)` of the module `pathomics.<name>` for the arguments, once or for each job of a sweep.
+
+    If the module has an `end_sweep`, that is then given the finished jobs' folders and `out`.
+    """
     # Imported by name, because launchers cannot send the classes of `__main__` to other processes.
     module = import_module(f"pathomics.{name}")
     schema, command = module.Config, module.run
@@ -122,8 +129,13 @@ def launch(name: str) -> None:
             print(module.__doc__)
         # A command without an output folder of its own keeps no log.
         with contextlib.nullcontext(default_out) if default_out else tempfile.TemporaryDirectory() as folder:
-            sys.argv[1:] = for_hydra(sys.argv[1:], folder)
-            hydra.main("pkg://pathomics.conf", name, version_base="1.3")(job)()
+            sys.argv[1:], logs = for_hydra(sys.argv[1:], folder)
+            try:
+                hydra.main("pkg://pathomics.conf", name, version_base="1.3")(job)()
+            finally:
+                finished = [Path(record.read_text("utf-8")) for record in sorted(logs.glob(f"*/{_FINISHED}"))]
+                if finished and hasattr(module, "end_sweep"):
+                    module.end_sweep(finished, logs.parents[1])
     except _ReportedError:
         _fail("A job of the sweep failed. Its message is above or, from a cluster, in the logs folder under out=.")
     except (HydraException, OmegaConfBaseException) as error:

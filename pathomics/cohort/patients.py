@@ -1,5 +1,6 @@
 """The patients of a cohort table, whose rows are slides."""
 
+import logging
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from pathomics.cohort.slides import Columns, slide_rows
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.tables import Table, folded, read_table
 
+log = logging.getLogger(__name__)
 TRAINING = "train"
 
 
@@ -33,13 +35,21 @@ class Patient:
     label: int | None = None
     group: str = ""
     rows: list[int] = field(default_factory=list)
+    site: str = ""
 
 
 @dataclass
 class Cohort:
+    """`listed` names everyone in the table, whether left out or not."""
+
     patients: list[Patient]
     left_out: list[LeftOut] = field(default_factory=list)
     table: Table | None = None
+    listed: frozenset[str] = frozenset()
+
+    @property
+    def names(self) -> list[str]:
+        return [patient.name for patient in self.patients]
 
     def leave_out(self, reasons: dict[str, str]) -> None:
         leaving = [patient for patient in self.patients if patient.name in reasons]
@@ -47,8 +57,13 @@ class Cohort:
         self.patients = [patient for patient in self.patients if patient.name not in reasons]
 
 
-def read_keyed_table(path: Path, columns: Columns) -> tuple[Table, list[str]]:
-    """A table and the patient of each row."""
+def read_keyed_table(path: Path, columns: Columns, else_by: str | None = None) -> tuple[Table, list[str]]:
+    """A table and the patient of each row. If it names no patients but has the column `else_by`, each row is one."""
+    if else_by and columns.patient == "patient":
+        table = read_table(path, else_by, "Check the columns' names.")
+        if not table.find(columns.patient):
+            log.warning("%s has no patient column, so each row counts as a patient (columns.patient= names one).", path)
+            return table, [f"row {number}" for number in table.rows]
     fix = "Patients are never guessed: add that column, or name it with columns.patient=."
     table = read_table(path, columns.patient, fix)
     column = table.require(columns.patient, fix)
@@ -69,7 +84,7 @@ def agreed(
     return next(iter(given), None)
 
 
-def _one_spelling(cells: list[str]) -> list[str]:
+def one_spelling(cells: list[str]) -> list[str]:
     """Values that differ only in case or spaces, as their first spelling."""
     first: dict[str, str] = {TRAINING: TRAINING}
     return [first.setdefault(folded(cell), cell) for cell in cells]
@@ -82,18 +97,21 @@ def read_cohort(
     label: str | None = None,
     positive: Sequence[str] = (),
     default_cohort: str = TRAINING,
+    else_by: str | None = None,
+    label_is_optional: bool = False,
 ) -> Cohort:
     """Without `label`, outcomes are not read."""
-    table, names = read_keyed_table(path, columns)
+    table, names = read_keyed_table(path, columns, else_by)
+    label = None if label and label_is_optional and not table.find(label) else label
     slides = slide_rows(table, columns)
     label_column = label and table.require(label, "Name the outcome's column with label=.")
     included = [not slide.excluded for slide in slides]
     labels = read_labels(table.only(included), label_column, positive) if label_column else [None] * len(names)
-    groups, cohorts = (_one_spelling(columns.cells(table, role)) for role in ("group", "cohort"))
+    groups, cohorts, sites = (one_spelling(columns.cells(table, role)) for role in ("group", "cohort", "site"))
     cohort_column = columns.find(table, "cohort")
     lists_slides = any(slide.slide_id for slide in slides)
     rows_of: dict[str, list[int]] = defaultdict(list)
-    cohort = Cohort([], table=table)
+    cohort = Cohort([], table=table, listed=frozenset(names))
     for row, (name, slide) in enumerate(zip(names, slides, strict=True)):
         if slide.excluded:
             cohort.left_out.append(LeftOut(name, slide.slide_id, f"excluded in the table: {slide.excluded}"))
@@ -116,6 +134,7 @@ def read_cohort(
                 agreed(table, name, rows, labels, "label"),  # type: ignore[arg-type]
                 str(agreed(table, name, rows, groups, "group") or ""),
                 rows,
+                " + ".join(sorted({sites[row] for row in rows} - {""})),
             )
         )
     _refuse_sharing(cohort, path)

@@ -55,6 +55,8 @@ class FeatureFolder:
     def __init__(self, path: Path, files: Sequence[Path]) -> None:
         self.path = path
         self.files = {unicodedata.normalize("NFC", file.stem): file for file in files}
+        #: For each patient who has been read: the coarsest native pixel size of their slides.
+        self.pixel_sizes: dict[str, float] = {}
 
     @classmethod
     def at(cls, path: Path) -> "FeatureFolder":
@@ -113,6 +115,7 @@ class FeatureFolder:
                     reasons[patient.name] = reason
                 else:
                     rows[patient.name] = features
+                    self.pixel_sizes[patient.name] = max(slide.mpp for slide in slides)
         cohort.leave_out(reasons)
         names = next(iter(rows.values())).index if rows else []
         return pd.DataFrame(np.array(list(rows.values())).reshape(len(rows), len(names)), list(rows), names)

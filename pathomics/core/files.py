@@ -3,10 +3,13 @@
 import hashlib
 import json
 import os
+import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from pathomics.core.errors import PathomicsError
 
 UNFINISHED_SUFFIX = ".partial"
 
@@ -28,6 +31,19 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as unfinished:
         unfinished.write_text(text, encoding="utf-8", newline="")
+
+
+def protect_inputs(out: Path, outputs: Iterable[str], inputs: Iterable[Path | None]) -> None:
+    written = {(out / name).resolve() for name in outputs}
+    for path in inputs:
+        if path and path.resolve() in written:
+            raise PathomicsError(f"{path} is an input, and writing to out={out} would replace it. Use another out=.")
+
+
+def file_name_for(text: str) -> str:
+    """Safe on any file system, and different for different texts."""
+    safe = re.sub(r"[^\w.-]", "_", text).encode()[:100].decode(errors="ignore")
+    return safe if safe == text else f"{safe}-{fingerprint(text)[:6]}"
 
 
 def fingerprint(*parts: object) -> str:

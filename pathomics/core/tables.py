@@ -9,10 +9,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.files import write_text
 from pathomics.core.sheets import Cells, readings
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _HEADER_WITHIN = 30
 _MISSING = frozenset(
@@ -109,6 +113,9 @@ class Table:
             for name, cells in self.columns.items()
         }
         return replace(self, columns=columns)
+
+    def with_column(self, name: str, cells: list[str]) -> "Table":
+        return replace(self, columns=self.columns | {name: cells})
 
     def error(self, index: int, column: str, problem: str) -> PathomicsError:
         cell = self.columns[column][index]
@@ -215,3 +222,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     text = io.StringIO()
     csv.writer(text).writerows([_as_cell(value) for value in row] for row in (header, *rows))
     write_text(path, text.getvalue())
+
+
+def write_frame(path: Path, frame: "pd.DataFrame") -> None:
+    write_table(path, list(frame.columns), frame.astype(object).to_numpy().tolist())

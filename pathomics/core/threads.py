@@ -1,9 +1,10 @@
-"""Bounded, ordered work on threads."""
+"""Bounded, ordered work on threads and processes."""
 
 import contextlib
 import os
+import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -50,3 +51,13 @@ class Threads(ThreadPoolExecutor):
 
     def stream(self, function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
         return ordered_map(self, function, items, self.count + 1)
+
+
+def in_processes(function: Callable[..., B], calls: Sequence[tuple], workers: int) -> list[B]:
+    """For work that holds the GIL. Each call gets one BLAS thread, so that results do not depend on `workers`."""
+    from joblib import Parallel, delayed, parallel_config
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1), parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "A worker stopped while")  # joblib replaces one that has grown, between calls
+        return Parallel(workers if len(calls) > 1 else 1, max_nbytes=None)(delayed(function)(*call) for call in calls)

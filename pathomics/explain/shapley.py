@@ -1,23 +1,25 @@
 """Interventional SHAP values of the ensemble: the mean of its members', all against one background.
 
-The LASSO's and the trees' are exact. The neighbours' are exact for a few features, and otherwise sampled along
+Those of linear models and trees are exact. The others' are exact for a few features, and otherwise sampled along
 permutations, which still add up exactly.
 """
 
-import copy
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import comb
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
-from sklearn.linear_model import Lasso
+from sklearn.svm import SVC
 
 from pathomics.core.compiled import kernel
 from pathomics.core.threads import Threads
 from pathomics.learning.model import Model
 from pathomics.learning.neighbours import NearestNeighbours, predict_along
+from pathomics.learning.trees import tree_values
 
 #: A training cohort up to this size is the background; of a larger one, `BACKGROUND_SAMPLE` patients are.
 WHOLE_BACKGROUND, BACKGROUND_SAMPLE = 300, 100
@@ -46,20 +48,6 @@ def choose_background(training: NDArray, seed: int) -> NDArray:
     return training[np.sort(np.random.default_rng(seed).choice(len(training), BACKGROUND_SAMPLE, replace=False))]
 
 
-def _tree_values(member: BaseEstimator, points: NDArray, background: NDArray) -> NDArray:
-    import shap
-
-    # shap narrows thresholds to float32, which can move one past a value. Rounding down first keeps every split.
-    member = copy.deepcopy(member)
-    for tree in getattr(member, "estimators_", [member]):
-        thresholds = tree.tree_.threshold
-        narrowed = thresholds.astype(np.float32)
-        thresholds[:] = np.where(narrowed > thresholds, np.nextafter(narrowed, np.float32(-np.inf)), narrowed)
-    masker = shap.maskers.Independent(background.astype(np.float32), max_samples=len(background))
-    explainer = shap.TreeExplainer(member, masker, feature_perturbation="interventional")
-    return explainer.shap_values(points.astype(np.float32), check_additivity=False)
-
-
 @kernel
 def _walk(point: NDArray, background: NDArray, toggles: NDArray, known: NDArray, targets: NDArray, k: int) -> NDArray:
     predictions = np.empty((len(background), toggles.shape[1] + 1))
@@ -68,7 +56,14 @@ def _walk(point: NDArray, background: NDArray, toggles: NDArray, known: NDArray,
     return predictions
 
 
-def _neighbour_values(member: NearestNeighbours, points: NDArray, background: NDArray, threads: Threads) -> NDArray:
+def _walk_any(point: NDArray, background: NDArray, toggles: NDArray, member: BaseEstimator) -> NDArray:
+    switches = np.pad(toggles[..., None] == np.arange(len(point)), ((0, 0), (1, 0), (0, 0)))
+    mixed = np.where(np.logical_xor.accumulate(switches, axis=1), point, background[:, None])
+    return member.predict(mixed.reshape(-1, len(point))).reshape(len(background), -1)
+
+
+def _walked_values(walk: Callable[..., NDArray], points: NDArray, background: NDArray, threads: Threads) -> NDArray:
+    """`walk` gives the predictions as each background row switches its features to a point's, and back."""
     rows, features = background.shape
     if features <= _EXACT_FEATURES:
         # A Gray code visits every coalition by switching one feature at a time.
@@ -91,25 +86,32 @@ def _neighbour_values(member: NearestNeighbours, points: NDArray, background: ND
             return np.bincount(toggles.ravel(), (np.diff(predictions) * signs).ravel(), features)
 
     def values_of(point: NDArray) -> NDArray:
-        return attribute(_walk(point, background, toggles, member.known_, member.targets_, member.k_))
+        return attribute(walk(point, background, toggles))
 
     return np.array(list(threads.stream(values_of, points)))
 
 
 def _member_values(member: BaseEstimator, points: NDArray, background: NDArray, threads: Threads) -> NDArray:
-    if isinstance(member, Lasso):
-        return (points - background.mean(axis=0)) * member.coef_
     if isinstance(member, NearestNeighbours):
-        return _neighbour_values(member, points, background, threads)
-    return _tree_values(member, points, background)
+        walk = partial(_walk, known=member.known_, targets=member.targets_, k=member.k_)
+        return _walked_values(walk, points, background, threads)
+    inner = getattr(member, "classifier_", member)
+    if isinstance(inner, SVC):
+        return _walked_values(partial(_walk_any, member=member), points, background, threads)
+    if hasattr(inner, "coef_"):
+        return (points - background.mean(axis=0)) * inner.coef_.ravel()
+    return tree_values(inner, points, background)
 
 
 def explain(model: Model, features: pd.DataFrame, threads: int | None = None) -> Explanation:
     """SHAP values of the score, for rows that have the model's features as columns."""
-    voter, names = model.estimator.voter_, model.estimator.selected_features_
-    points, background = model.estimator.prepare(model.ordered(features)), np.array(model.background, order="C")
+    learner, names = model.estimator, model.estimator.selected_features_
+    normalised, background = learner.normalised(model.ordered(features)), np.array(model.background, order="C")
+    points = learner.preparation_.transform(normalised)
     with Threads(threads) as pool:
-        values = np.mean([_member_values(member, points, background, pool) for member in voter.estimators_], axis=0)
+        values = [_member_values(member, points, background, pool) for member in learner.fitted_members.values()]
     return Explanation(
-        pd.DataFrame(values, features.index, names), float(voter.predict(background).mean()), features[names]
+        pd.DataFrame(np.mean(values, axis=0), features.index, names),
+        float(learner.score_prepared(background).mean()),
+        pd.DataFrame(normalised[:, learner.preparation_.selected_], features.index, names),
     )

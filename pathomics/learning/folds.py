@@ -4,10 +4,12 @@ import warnings
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.model_selection import StratifiedGroupKFold, train_test_split
 
 from pathomics.core.errors import PathomicsError
 
+#: The fold of a validation cohort's patients.
+NEVER_FITTED = -1
 _ATTEMPTS = 20
 
 
@@ -33,3 +35,17 @@ def assign_folds(
         f"The groups cannot be shared among {count} folds with both classes left to train on. "
         "Add patients, or use smaller groups."
     )
+
+
+def set_aside(labels: NDArray, groups: NDArray, share: float, seed: int) -> NDArray[np.bool_]:
+    """The rows of a share of the groups, stratified by each group's commoner label."""
+    names, places = np.unique(groups, return_inverse=True)
+    commoner = np.bincount(places, labels) >= np.bincount(places) / 2
+    try:
+        aside = train_test_split(names, test_size=share, stratify=commoner, random_state=seed)[1]
+    except ValueError:
+        raise PathomicsError(
+            f"split={share} cannot leave both classes on both sides of {len(names)} patients or groups. "
+            "Change it, or leave it out."
+        ) from None
+    return np.isin(groups, aside)

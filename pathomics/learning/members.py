@@ -1,15 +1,50 @@
-"""The ensemble's members, each a regressor on 0/1 labels, and the settings among which tuning chooses."""
+"""Members for a label of 0 or 1, and the settings among which tuning chooses."""
 
 from collections.abc import Callable
+from typing import Self
 
-from sklearn.base import BaseEstimator
-from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import Lasso
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.decomposition import PCA
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestRegressor
+from sklearn.linear_model import Lasso, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 
+from pathomics.core.extras import optional
 from pathomics.learning.neighbours import NearestNeighbours
 
 Candidates = Callable[[int, int], list[BaseEstimator]]
+#: The regressors on the labels, whose scores can be averaged.
+VOTERS = ("lasso", "knn", "tree", "forest")
+
+
+class Margin(RegressorMixin, BaseEstimator):
+    """Scores with a classifier's decision function: the log-odds, or an SVM's margin."""
+
+    def __init__(self, classifier: BaseEstimator) -> None:
+        self.classifier = classifier
+
+    def fit(self, values: NDArray, labels: NDArray) -> Self:
+        self.classifier_ = clone(self.classifier).fit(values, labels)
+        vars(self.classifier_).pop("_rng", None)  # boosting's, which a saved model has no use for
+        return self
+
+    def predict(self, values: NDArray) -> NDArray:
+        return self.classifier_.decision_function(values)
+
+
+def oversampled(values: NDArray, labels: NDArray, seed: int) -> tuple[NDArray, NDArray]:
+    """With the smaller class filled up by SMOTE."""
+    smote = optional("imblearn.over_sampling", "omics").SMOTE
+    neighbours = min(5, int(np.bincount(labels).min()) - 1)
+    return (
+        smote(k_neighbors=neighbours, random_state=seed).fit_resample(values, labels)
+        if neighbours
+        else (values, labels)
+    )
 
 
 def _lasso(patients: int, seed: int) -> list[BaseEstimator]:
@@ -32,5 +67,39 @@ def _forest(patients: int, seed: int) -> list[BaseEstimator]:
     return [RandomForestRegressor(200, min_samples_leaf=max(2, patients // 50), max_features=1 / 3, random_state=seed)]
 
 
+def _logistic(patients: int, seed: int) -> list[BaseEstimator]:
+    return [Margin(LogisticRegression(C=strength, max_iter=1000)) for strength in (1, 0.1, 0.01)]
+
+
+def _elastic_net(patients: int, seed: int) -> list[BaseEstimator]:
+    return [
+        Margin(LogisticRegression(C=strength, l1_ratio=0.5, solver="saga", max_iter=500, tol=1e-3, random_state=seed))
+        for strength in (1, 0.3, 3)
+    ]
+
+
+def _pca(patients: int, seed: int) -> list[BaseEstimator]:
+    return [Margin(make_pipeline(PCA(0.99, svd_solver="full"), LogisticRegression(max_iter=1000)))]
+
+
+def _svm(patients: int, seed: int) -> list[BaseEstimator]:
+    # Without balanced classes, the margin of a rare one hardly ranks.
+    return [Margin(SVC(C=strength, class_weight="balanced")) for strength in (1, 0.2, 5)]
+
+
+def _boosting(patients: int, seed: int) -> list[BaseEstimator]:
+    return [Margin(GradientBoostingClassifier(random_state=seed))]
+
+
 #: For a number of patients and a seed. The first candidate is used when nothing is tuned.
-MEMBERS: dict[str, Candidates] = {"lasso": _lasso, "knn": _knn, "tree": _tree, "forest": _forest}
+MEMBERS: dict[str, Candidates] = {
+    "lasso": _lasso,
+    "knn": _knn,
+    "tree": _tree,
+    "forest": _forest,
+    "logistic": _logistic,
+    "elastic_net": _elastic_net,
+    "pca": _pca,
+    "svm": _svm,
+    "boosting": _boosting,
+}

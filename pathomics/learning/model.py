@@ -1,5 +1,7 @@
 """The saved model: the fitted ensemble and all that is needed to make its features again. It is not a pickle."""
 
+import io
+import itertools
 import json
 import warnings
 import zipfile
@@ -17,8 +19,7 @@ from pathomics.cohort.slide_features import Recipe
 from pathomics.cohort.table_features import Encoding
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.files import replacing
-from pathomics.learning.ensemble import Ensemble
-from pathomics.learning.validation import predictions_of
+from pathomics.learning.learner import Learner
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.skops"
@@ -26,6 +27,7 @@ _DESCRIPTION = "pathomics.json"
 # Saved models name these classes, so moving one needs a migration.
 _TRUSTED = [
     "pathomics.learning.ensemble.Ensemble",
+    "pathomics.learning.members.Margin",
     "pathomics.learning.neighbours.NearestNeighbours",
     "pathomics.learning.preparation.Preparation",
     "sklearn.tree._tree.Tree",
@@ -38,7 +40,7 @@ _TRUSTED = [
 class Model:
     """`recipe` is None without slide features, and `encoding` empty without a table's. SHAP uses `background`."""
 
-    estimator: Ensemble
+    estimator: Learner
     background: NDArray
     label: str
     recipe: Recipe | None
@@ -55,7 +57,9 @@ class Model:
 
     def predict(self, features: pd.DataFrame) -> pd.DataFrame:
         """Score, probability and class for rows that have the model's features as columns, in any order."""
-        return predictions_of(self.estimator, self.ordered(features))
+        return self.estimator.calibration.predictions(
+            self.estimator.predict_score(self.ordered(features)), features.index
+        )
 
     def save(self, folder: Path) -> None:
         description = {
@@ -65,12 +69,28 @@ class Model:
             "recipe": self.recipe and asdict(self.recipe),
             "encoding": self.encoding,
         }
-        with replacing(folder / MODEL_FILE) as path:
-            skops.io.dump(
-                {"estimator": self.estimator, "background": self.background}, path, compression=zipfile.ZIP_DEFLATED
-            )
-            with zipfile.ZipFile(path, "a") as archive:
-                archive.writestr(_DESCRIPTION, json.dumps(description, indent=1))
+        members = _repeatable(skops.io.dumps({"estimator": self.estimator, "background": self.background}))
+        with replacing(folder / MODEL_FILE) as path, zipfile.ZipFile(path, "w") as archive:
+            for name, content in (members | {_DESCRIPTION: json.dumps(description, indent=1).encode()}).items():
+                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+
+
+def _repeatable(dump: bytes) -> dict[str, bytes]:
+    """The members of skops' archive, numbered in order. Its own names are memory addresses, which differ by run."""
+    members: dict[str, bytes] = {}
+    numbers = itertools.count(1)
+    with zipfile.ZipFile(io.BytesIO(dump)) as archive:
+
+        def renumbered(node: dict) -> dict:
+            if "__id__" in node:
+                node["__id__"] = next(numbers)
+                if "file" in node:
+                    members[name := f"{node['__id__']}{Path(node['file']).suffix}"] = archive.read(node["file"])
+                    node["file"] = name
+            return node
+
+        schema = json.loads(archive.read("schema.json"), object_hook=renumbered)
+    return members | {"schema.json": json.dumps(schema).encode()}
 
 
 def load_model(path: str | Path) -> Model:

@@ -1,31 +1,33 @@
-"""Imputation, standardisation and LASSO selection, as one transformer that remembers only what it keeps."""
+"""Imputation, standardisation and selection, as one transformer that remembers only what it keeps."""
 
-import warnings
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import lars_path
 
 from pathomics.core.errors import PathomicsError
+from pathomics.learning.selectors import SELECTORS
 
 # Variation below this share of a feature's size is rounding.
 _CONSTANT = 1e-10
 
 
 class Preparation(TransformerMixin, BaseEstimator):
-    """Fills gaps with the median, standardises, and keeps the first `n_selected` features on the LASSO's path.
+    """Fills gaps with the median, standardises, and keeps the features that `selector` chooses.
 
     Values are clipped at `clip_sd`, so that a feature which hardly varied in training cannot decide a score alone.
     """
 
-    def __init__(self, n_selected: int | None = 12, clip_sd: float | None = 5.0) -> None:
+    def __init__(
+        self, n_selected: int | None = 12, clip_sd: float | None = 5.0, selector: str = "lasso", seed: int = 0
+    ) -> None:
         self.n_selected = n_selected
         self.clip_sd = clip_sd
+        self.selector = selector
+        self.seed = seed
 
-    def fit(self, features: NDArray, labels: NDArray) -> Self:
+    def fit(self, features: NDArray, outcome: NDArray) -> Self:
         present = np.flatnonzero(~np.isnan(features).all(axis=0))
         values = features[:, present]
         gaps = np.flatnonzero(np.isnan(values).any(axis=0))
@@ -34,24 +36,12 @@ class Preparation(TransformerMixin, BaseEstimator):
         kept = np.flatnonzero(scale > _CONSTANT * np.abs(mean))
         if not len(kept):
             raise PathomicsError("No feature varies among the training patients. Check the features that were given.")
-        if self.n_selected is not None and len(kept) > self.n_selected:
-            kept = kept[
-                self._select(self._clipped((values[:, kept] - mean[kept]) / scale[kept]), labels, self.n_selected)
-            ]
+        if self.n_selected is not None:
+            standard = self._clipped((values[:, kept] - mean[kept]) / scale[kept])
+            kept = kept[SELECTORS[self.selector](standard, outcome, self.n_selected, self.seed)]
         self.selected_, self.mean_, self.scale_ = present[kept], mean[kept], scale[kept]
         self.median_ = np.median(values[:, kept], axis=0)
         return self
-
-    @staticmethod
-    def _select(values: NDArray, labels: NDArray, count: int) -> NDArray:
-        # Duplicated features make the path warn as it steps past them.
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            path = lars_path(values - values.mean(axis=0), labels - labels.mean(), method="lasso", max_iter=3 * count)[
-                2
-            ]
-        sizes = np.count_nonzero(path, axis=0)
-        chosen = np.flatnonzero(path[:, np.argmax(np.where(sizes <= count, sizes, 0))])
-        return chosen if len(chosen) else np.arange(count)
 
     def _clipped(self, values: NDArray) -> NDArray:
         return values if self.clip_sd is None else np.clip(values, -self.clip_sd, self.clip_sd)

@@ -1,42 +1,43 @@
 """Out-of-fold predictions. Nothing about a held-out patient informs their score, probability or class."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from sklearn.base import clone
 
 from pathomics.core.errors import PathomicsError
-from pathomics.learning.ensemble import Ensemble
-from pathomics.learning.folds import assign_folds, groups_by_class
+from pathomics.core.threads import in_processes
+from pathomics.learning.folds import NEVER_FITTED, groups_by_class
+from pathomics.learning.learner import Learner
+from pathomics.stats.discrimination import classes_of
+
+#: By a model's name, the members whose mean it is.
+Variants = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
 class Validated:
-    """`model` is fitted on everyone, with its threshold and calibration taken from `predictions`."""
+    """`model` is fitted on all training patients, with its threshold and calibration from their out-of-fold scores.
 
-    model: Ensemble
-    folds: NDArray[np.int64]
-    predictions: pd.DataFrame
+    `predictions` are those scores, and the final model's for everyone else. `selected` has each fold's features.
+    """
 
-
-def predictions_of(model: Ensemble, features: pd.DataFrame) -> pd.DataFrame:
-    scores = model.predict_score(features)
-    columns = {
-        "score": scores,
-        "probability": model.probability_of(scores),
-        "predicted": (scores >= model.threshold_).astype(int),
-    }
-    return pd.DataFrame(columns, features.index)
+    model: Learner
+    predictions: dict[str, pd.DataFrame]
+    selected: list[list[str]]
 
 
-def check_trainable(labels: NDArray, groups: NDArray, folds: int) -> None:
+def check_trainable(outcome: NDArray, groups: NDArray, folds: int) -> None:
+    labels = classes_of(outcome)
     negatives, positives = np.bincount(labels, minlength=2)
-    found = f"The training cohort has {positives} responders and {negatives} non-responders"
+    words = ("responders", "non-responders") if outcome.ndim == 1 else ("events", "censored patients")
+    found = f"The training cohort has {positives} {words[0]} and {negatives} {words[1]}"
     if not (negatives and positives):
-        raise PathomicsError(f"{found}: a single class cannot be learned. Check label= and positive=.")
+        setting = "label= and positive=" if outcome.ndim == 1 else "endpoints="
+        raise PathomicsError(f"{found}: a single class cannot be learned. Check {setting}.")
     if min(negatives, positives) < max(folds, 4):
         raise PathomicsError(
             f"{found}, too few patients for folds={folds}. Each class needs as many as there are folds, and at least 4."
@@ -48,21 +49,51 @@ def check_trainable(labels: NDArray, groups: NDArray, folds: int) -> None:
         )
 
 
-def _fit(model: Ensemble, features: pd.DataFrame, labels: NDArray, groups: NDArray, rows: NDArray) -> Ensemble:
-    return clone(model).fit(features[rows], labels[rows], groups[rows])
+def _fit_without(
+    fold: int,
+    folds: NDArray,
+    model: Learner,
+    features: pd.DataFrame,
+    outcome: NDArray,
+    groups: NDArray,
+    variants: Variants,
+) -> tuple[Learner, dict[str, pd.DataFrame]]:
+    held, fitted = features[folds == fold], (folds != fold) & (folds != NEVER_FITTED)
+    needed = list(dict.fromkeys(member for members in variants.values() for member in members))
+    model, is_final = clone(model), fold == NEVER_FITTED
+    trained = model.train(features[fitted], outcome[fitted], groups[fitted], rivals=needed, calibrated=not is_final)
+    values = model.prepare(held) if len(held) else None
+    scores = {name: np.empty(0) if values is None else trained.members[name].predict(values) for name in needed}
+    predictions = {}
+    for name, members in variants.items():
+        mean = np.mean([scores[member] for member in members], axis=0)
+        if is_final:
+            predictions[name] = pd.DataFrame({"score": mean}, held.index)
+        else:
+            inner = np.mean([trained.held_out[member] for member in members], axis=0)
+            predictions[name] = model.calibration_for(inner, outcome[fitted]).predictions(mean, held.index)
+    return model, predictions
 
 
 def validate(
-    model: Ensemble, features: pd.DataFrame, labels: NDArray, groups: NDArray, *, seed: int, workers: int
+    model: Learner,
+    features: pd.DataFrame,
+    outcome: NDArray,
+    groups: NDArray,
+    folds: NDArray,
+    variants: Variants,
+    workers: int = 1,
 ) -> Validated:
-    """Cross-validate `model` in `model.folds` folds, and fit it."""
-    check_trainable(labels, groups, model.folds)
-    folds = assign_folds(labels, groups, model.folds, seed, least_groups=2)
-    parts = [folds != fold for fold in np.unique(folds)]
-    everyone = np.ones(len(labels), bool)
-    final, *fitted = Parallel(min(workers, len(parts) + 1), max_nbytes=None)(
-        delayed(_fit)(model, features, labels, groups, rows) for rows in (everyone, *parts)
-    )
-    held_out = [predictions_of(one, features[~rows]) for one, rows in zip(fitted, parts, strict=True)]
-    predictions = pd.concat(held_out).loc[features.index]
-    return Validated(final.calibrate(predictions["score"], labels), folds, predictions)
+    """Cross-validate and fit `model`, whose own members must be the first of the `variants`."""
+    training = folds != NEVER_FITTED
+    parts = [(fold, folds, model, features, outcome, groups, variants) for fold in np.union1d(folds, NEVER_FITTED)]
+    (final, new), *results = in_processes(_fit_without, parts, workers)
+    predictions = {}
+    for place, name in enumerate(variants):
+        held_out = pd.concat([own[name] for _, own in results]).loc[features.index[training]]
+        if not place:
+            final.calibrate(held_out["score"], outcome[training])
+        frozen = final.calibration_for(held_out["score"], outcome[training])
+        parts_of_all = [held_out, frozen.predictions(new[name]["score"], new[name].index)]
+        predictions[name] = pd.concat(part for part in parts_of_all if len(part)).loc[features.index]
+    return Validated(final, predictions, [one.selected_features_ for one, _ in results])

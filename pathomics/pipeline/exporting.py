@@ -9,9 +9,10 @@ from pathomics.cohort.patients import patients_of
 from pathomics.cohort.slide_features import FeatureFolder
 from pathomics.cohort.slides import Columns
 from pathomics.core.errors import PathomicsError, listing
-from pathomics.core.files import replacing
+from pathomics.core.files import protect_inputs, replacing
+from pathomics.core.tables import write_frame
 from pathomics.features.names import MEASUREMENTS
-from pathomics.pipeline.outputs import announce_left_out, protect_inputs, write_frame, write_left_out
+from pathomics.pipeline.outputs import announce_left_out, write_left_out
 from pathomics.store.exports import WRITERS
 from pathomics.store.reader import SlideFile
 

@@ -1,8 +1,7 @@
-"""The tables that `train` and `predict` both write."""
+"""The tables that `train`, `evaluate` and `predict` share."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,19 +13,21 @@ from pathomics.core.tables import write_table
 
 if TYPE_CHECKING:
     from pathomics.explain.shapley import Explanation
+    from pathomics.report.document import Report
 
 log = logging.getLogger(__name__)
 
 
-def write_frame(path: Path, frame: pd.DataFrame) -> None:
-    write_table(path, list(frame.columns), frame.astype(object).to_numpy().tolist())
+def protect_study(out: Path) -> None:
+    if (out / "model.skops").exists():
+        raise PathomicsError(f"out={out} holds a study, whose files would be replaced. Use another out=.")
 
 
-def protect_inputs(out: Path, outputs: Iterable[str], inputs: Iterable[Path | None]) -> None:
-    written = {(out / name).resolve() for name in outputs}
-    for path in inputs:
-        if path and path.resolve() in written:
-            raise PathomicsError(f"{path} is an input, and writing to out={out} would replace it. Use another out=.")
+def finish_report(report: "Report", out: Path, inputs: list[Path | None], workers: int) -> None:
+    report.write(out, inputs, workers)
+    for sentence in report.result:
+        log.info("%s", sentence)
+    log.info("Open %s. Its tables and figures are beside it.", out / "report.html")
 
 
 def announce_left_out(cohort: Cohort) -> None:
@@ -41,15 +42,15 @@ def write_left_out(out: Path, cohort: Cohort) -> None:
     write_table(out / "left_out.csv", LeftOut._fields, cohort.left_out)
 
 
-def write_predictions(out: Path, cohort: Cohort, predictions: pd.DataFrame, explanation: "Explanation") -> pd.DataFrame:
-    """Write `predictions.csv` and `shap.csv`, and return the first."""
-    names = [patient.name for patient in cohort.patients]
-    people = pd.DataFrame({"patient": names, "cohort": [patient.cohort for patient in cohort.patients]}, names)
-    table = people.join(predictions)
+def prediction_table(cohort: Cohort, predictions: pd.DataFrame) -> pd.DataFrame:
+    people = {"patient": cohort.names, "cohort": [patient.cohort for patient in cohort.patients]}
+    table = pd.DataFrame(people, cohort.names).join(predictions)
     if any(patient.label is not None for patient in cohort.patients):
-        table["response"] = [patient.label for patient in cohort.patients]
-    write_frame(out / "predictions.csv", table)
-    write_frame(
-        out / "shap.csv", people[["patient"]].assign(base_value=explanation.base_value).join(explanation.values)
-    )
+        table["response"] = pd.Series([patient.label for patient in cohort.patients], table.index, object)
     return table
+
+
+def shap_table(explanation: "Explanation") -> pd.DataFrame:
+    patients = explanation.values.index
+    front = pd.DataFrame({"patient": patients, "base_value": explanation.base_value}, patients)
+    return pd.concat([front, explanation.values], axis=1)

@@ -1,7 +1,6 @@
 """`predict`: new patients to a probability, a class and an explanation."""
 
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,12 +13,13 @@ from pathomics.cohort.patients import Cohort
 from pathomics.cohort.slide_features import FeatureFolder, Recipe
 from pathomics.cohort.table_features import FeatureTable
 from pathomics.core.errors import PathomicsError, listing
-from pathomics.core.files import fingerprint
+from pathomics.core.files import file_name_for
 from pathomics.core.settings import ComputeSettings, ExtractionSettings
+from pathomics.core.tables import write_frame
 from pathomics.explain.shapley import Explanation, explain
 from pathomics.learning.model import Model
 from pathomics.pipeline.jobs import DONE, FAILED, SKIPPED, Outcome, Plan, SlideJob
-from pathomics.pipeline.outputs import announce_left_out, write_left_out, write_predictions
+from pathomics.pipeline.outputs import announce_left_out, prediction_table, shap_table, write_left_out
 from pathomics.pipeline.study_data import without_empty_rows
 from pathomics.report.figures import save_figure
 from pathomics.report.shap_figures import waterfall
@@ -84,18 +84,13 @@ def _features(model: Model, cohort: Cohort, folder: FeatureFolder | None, table:
     return features if model.recipe else without_empty_rows(cohort, features)
 
 
-def _file_name(patient: str) -> str:
-    safe = re.sub(r"[^\w.-]", "_", patient)[:60]
-    return safe if safe == patient else f"{safe}-{fingerprint(patient)[:6]}"
-
-
 def _show(model: Model, explanation: Explanation, row: pd.Series, out: Path) -> None:
     predicted = "responder" if row["predicted"] else "non-responder"
     verdict = f"{row['patient']}: probability {row['probability']:.2f}, predicted {predicted}"
     leading = explanation.values.loc[row["patient"]].sort_values(key=np.abs, ascending=False)[:3]
     log.info("%s (%s)", verdict, ", ".join(f"{name} {value:+.3f}" for name, value in leading.items()))
     draw = partial(waterfall, explanation, row["patient"], model.estimator.threshold_, verdict)
-    save_figure(out / "figures", f"waterfall_{_file_name(row['patient'])}", draw)
+    save_figure(out / "figures", file_name_for(f"waterfall_{row['patient']}"), draw)
 
 
 def predict_patients(
@@ -118,7 +113,9 @@ def predict_patients(
     if strangers := [name for name in shown if name not in features.index]:
         raise PathomicsError(f"patients= names {listing(strangers)}, who are not among those scored. Check the ids.")
     explanation = explain(model, features)
-    predictions = write_predictions(out, cohort, model.predict(features), explanation)
+    predictions = prediction_table(cohort, model.predict(features))
+    write_frame(out / "predictions.csv", predictions)
+    write_frame(out / "shap.csv", shap_table(explanation))
     for name in shown or predictions.index[:SHOWN_PATIENTS]:
         _show(model, explanation, predictions.loc[name], out)
     more = " Choose whose figures are drawn with patients=[...]." * (len(predictions) > SHOWN_PATIENTS and not shown)

@@ -2,39 +2,39 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from pathomics.cohort.clinical import ClinicalTables
 from pathomics.cohort.patients import TRAINING, Cohort, read_cohort
 from pathomics.cohort.slide_features import FeatureFolder, Recipe
+from pathomics.cohort.subjects import Subjects
 from pathomics.cohort.table_features import Encoding, FeatureTable
 from pathomics.core.errors import PathomicsError, listing
+from pathomics.learning.folds import set_aside
 from pathomics.pipeline.outputs import announce_left_out
 from pathomics.pipeline.study_settings import StudySettings
+from pathomics.stats.discrimination import classes_of
+
+INTERNAL = "internal"
 
 
 @dataclass(frozen=True)
 class StudyData:
-    """`features` and the arrays have a row for each of the cohort's patients, in its order."""
+    """`features` and `markers` have a row for each subject. `sources` gives the columns of each family and table."""
 
-    cohort: Cohort
+    subjects: Subjects
     features: pd.DataFrame
-    label: str
+    sources: dict[str, list[str]]
+    markers: pd.DataFrame
+    folder: FeatureFolder | None
     recipe: Recipe | None
     encoding: Encoding
 
-    @property
-    def labels(self) -> NDArray[np.int64]:
-        return np.array([patient.label for patient in self.cohort.patients])
 
-    @property
-    def cohorts(self) -> NDArray[np.str_]:
-        return np.array([patient.cohort for patient in self.cohort.patients])
-
-    @property
-    def groups(self) -> NDArray[np.str_]:
-        return np.array([f"group {one.group}" if one.group else f"patient {one.name}" for one in self.cohort.patients])
+def clinical_tables(cohort: Cohort, table: FeatureTable | None) -> ClinicalTables:
+    assert cohort.table
+    own = (cohort.table, {patient.name: patient.rows for patient in cohort.patients})
+    return ClinicalTables(cohort.names, [own, (table.table, table.rows)] if table else [own])
 
 
 def _check_cohorts(cohort: Cohort) -> None:
@@ -68,31 +68,45 @@ def without_empty_rows(cohort: Cohort, features: pd.DataFrame) -> pd.DataFrame:
     return features[~empty]
 
 
+def _split(subjects: Subjects, share: float, seed: int) -> None:
+    if any(name.casefold() == INTERNAL for name in subjects.by_cohort()):
+        raise PathomicsError(
+            f"split= makes a cohort called {INTERNAL}, but the table has one. Rename it, or leave split= out."
+        )
+    training = subjects.cohorts == TRAINING
+    aside = set_aside(classes_of(subjects.outcome[training]), subjects.groups[training], share, seed)
+    for row in training.nonzero()[0][aside]:
+        subjects.cohort.patients[row].cohort = INTERNAL
+
+
 def gather_study(settings: StudySettings) -> StudyData:
     if settings.cohort is None or not (settings.features or settings.table):
         raise PathomicsError("train needs cohort=TABLE, and features=DIR (from extract) or table=TABLE or both.")
-    label = settings.label or settings.columns.response
+    label = settings.label_column
     cohort = read_cohort(settings.cohort, settings.columns, label=label, positive=settings.positive)
     _check_cohorts(cohort)
     cohort.leave_out({patient.name: f"no {label}" for patient in cohort.patients if patient.label is None})
     # Sorted, so that no result depends on the order of a table's rows.
     cohort.patients.sort(key=lambda patient: patient.name)
-    parts, recipe, encoding = [], None, Encoding()
+    parts, folder, recipe, encoding = dict[str, pd.DataFrame](), None, None, Encoding()
     table = FeatureTable(settings.table, settings.columns) if settings.table else None
     if table:
-        columns = table.choose(settings.table_columns, [label, settings.columns.response])
+        columns = table.choose(settings.table_columns, settings.outcome_columns)
         table.match(cohort)
     if settings.features:
         folder = FeatureFolder.at(settings.features)
         folder.match(cohort)
         _training_names(cohort)
         recipe = folder.learn_recipe(cohort, settings.families, settings.min_tumour_nuclei)
-        parts.append(folder.read(cohort, recipe, str(folder.files[cohort.patients[0].slides[0]])))
-    training = _training_names(cohort)
+        pooled = folder.read(cohort, recipe, str(folder.files[cohort.patients[0].slides[0]]))
+        parts |= {family: pooled.filter(regex=f"^{family}-") for family in recipe.families}
+    _training_names(cohort)
+    if settings.split:
+        _split(Subjects.of(cohort, clinical_tables(cohort, table), settings), settings.split, settings.seed)
     if table:
-        encoding = table.learn_encoding(columns, training)
-        parts.append(table.encode(encoding, [patient.name for patient in cohort.patients]))
-    features = pd.concat(parts, axis=1)
+        encoding = table.learn_encoding(columns, _training_names(cohort))
+        parts["table"] = table.encode(encoding, cohort.names)
+    features = pd.concat(parts.values(), axis=1)
     if features.columns.has_duplicates or features.columns.empty:
         clash = listing(features.columns[features.columns.duplicated()], 3) or "none at all"
         raise PathomicsError(
@@ -100,5 +114,11 @@ def gather_study(settings: StudySettings) -> StudyData:
         )
     features = features if recipe else without_empty_rows(cohort, features)
     _training_names(cohort)
+    tables = clinical_tables(cohort, table)
+    markers = pd.DataFrame({name: tables.numbers(name, "markers") for name in settings.markers}, features.index)
+    subjects = Subjects.of(cohort, tables, settings)
+    if strangers := [name for name in settings.patients if name not in features.index]:
+        raise PathomicsError(f"patients= names {listing(strangers)}, who are not in the study. Check the ids.")
     announce_left_out(cohort)
-    return StudyData(cohort, features, label, recipe, encoding)
+    sources = {name: list(part.columns) for name, part in parts.items()}
+    return StudyData(subjects, features, sources, markers, folder, recipe, encoding)

@@ -1,23 +1,54 @@
-"""From scores to probabilities."""
+"""From scores to probabilities, and how good those are."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import optimize, special
+
+from pathomics.stats.classes import proportion
+from pathomics.stats.roc import Estimate, share_with_interval
 
 # A score that ranks no better than chance gets an almost flat curve, never a falling one.
 _LEAST_SLOPE = 1e-3
 
 
-def fit_platt(labels: ArrayLike, scores: ArrayLike) -> tuple[float, float]:
+def fit_platt(labels: ArrayLike, scores: ArrayLike, weights: ArrayLike = 1.0) -> tuple[float, float]:
     """Slope and intercept of a rising logistic curve. Platt's soft targets keep them finite when classes separate."""
     positive, values = np.asarray(labels, bool), np.asarray(scores, float)
     targets = np.where(positive, (positive.sum() + 1) / (positive.sum() + 2), 1 / ((~positive).sum() + 2))
-    design = np.column_stack([values, np.ones(len(values))])
+    design, mass = np.column_stack([values, np.ones(len(values))]), np.asarray(weights, float)
 
     def loss(line: NDArray) -> tuple[float, NDArray]:
         logits = design @ line
-        return (np.logaddexp(0, logits) - targets * logits).sum(), design.T @ (special.expit(logits) - targets)
+        value = (mass * (np.logaddexp(0, logits) - targets * logits)).sum()
+        return value, design.T @ (mass * (special.expit(logits) - targets))
 
     bounds = [(_LEAST_SLOPE, None), (None, None)]
     slope, intercept = optimize.minimize(loss, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-12).x
     return float(slope), float(intercept)
+
+
+def brier(labels: ArrayLike, probabilities: ArrayLike) -> Estimate:
+    errors = (np.asarray(probabilities, float) - np.asarray(labels, float)) ** 2
+    return share_with_interval(errors.mean(), errors.var(ddof=1) / len(errors) if len(errors) > 1 else np.nan)
+
+
+def calibration_curve(labels: NDArray, probabilities: NDArray) -> pd.DataFrame:
+    """Observed against predicted, in 3 to 10 bins of about equal size. Equal probabilities share a bin."""
+    edges = np.quantile(probabilities, np.linspace(0, 1, min(max(len(labels) // 30, 3), 10) + 1)[1:-1])
+    bins = np.searchsorted(edges, probabilities)
+    rows = [
+        (inside.sum(), probabilities[inside].mean(), *proportion(int(labels[inside].sum()), int(inside.sum())))
+        for inside in (bins == number for number in np.unique(bins))
+    ]
+    return pd.DataFrame(rows, columns=["patients", "predicted", "observed", "low", "high"])
+
+
+def decision_curve(labels: NDArray, probabilities: NDArray) -> pd.DataFrame:
+    """Vickers' net benefit of treating by the probability, and of treating everyone."""
+    thresholds = np.arange(1, 100) / 100
+    gains = labels - (1 - labels) * (thresholds / (1 - thresholds))[:, None]
+    treated = probabilities >= thresholds[:, None]
+    return pd.DataFrame(
+        {"threshold": thresholds, "net_benefit": (gains * treated).mean(axis=1), "treat_all": gains.mean(axis=1)}
+    )

@@ -27,7 +27,7 @@ def shap_values(scene: Scene) -> None:
     if not (scene.folder / "study").exists():
         train(scene)
     model, features = load_model(scene.folder / "study"), pd.read_csv(scene.folder / "noise.csv", index_col=0)
-    points, predict = model.estimator.prepare(features[:_PATIENTS]), model.estimator.voter_.predict
+    points, predict = model.estimator.prepare(features[:_PATIENTS]), model.estimator.score_prepared
     masker = shap.maskers.Independent(model.background, max_samples=len(model.background))
     exact_explainer = shap.ExactExplainer(predict, masker)
     started = time.process_time()

@@ -21,6 +21,15 @@ def chowell(folder: Path) -> list[str]:
     return [f"cohort={path}", f"table={path}", f"table_columns=[{columns}]"]
 
 
+#: What the worked example adds to `chowell`.
+CHOWELL_STUDY = [
+    "markers=[TMB]",
+    "endpoints={PFS:[PFS_Months,PFS_Event],OS:[OS_Months,OS_Event]}",
+    "covariates=[Age,Sex,Drug]",
+    "categorical=[Sex,Drug]",
+]
+
+
 def msi(folder: Path) -> list[str]:
     """Microsatellite instability in TCGA's stomach cancers, from 607 H&E features."""
     features = DATA / "tables/hif_tcga/stad.hifs.csv.gz"

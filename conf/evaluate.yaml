@@ -1,0 +1,4 @@
+defaults:
+  - evaluate_schema
+  - common
+  - _self_

@@ -1,0 +1,2 @@
+name: boosting
+members: [boosting]

@@ -1,0 +1,2 @@
+name: elastic_net
+members: [elastic_net]

@@ -1,0 +1,2 @@
+name: logistic
+members: [logistic]

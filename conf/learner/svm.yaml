@@ -1,0 +1,2 @@
+name: svm
+members: [svm]

@@ -1,0 +1,57 @@
+"""The statistical methods, in words."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+
+from pathomics.analysis.performance import Scores
+from pathomics.report.words import joined
+
+
+def software(*packages: str) -> str:
+    return f"The analysis used {joined([f'{name} {version(name)}' for name in packages])}."
+
+
+def evaluation(scores: Scores, thresholds: Mapping[str, float]) -> str:
+    text = (
+        f"We evaluated {joined(scores.models)} in {len(scores.main):,} patients, taking a higher score to favour the "
+        "outcome."
+    )
+    if thresholds:
+        rules = joined([f"{name} ≥ {value:g}" for name, value in thresholds.items()])
+        text += f" Patients were classed by {rules}, which was given and not fitted to them."
+    if read := [name for name, own in scores.models.items() if "probability" in own]:
+        text += (
+            f" For the Brier score and calibration, {joined(read)} was read as a probability, since it lies between 0 "
+            "and 1."
+        )
+    return text
+
+
+def statistics(scores: Scores) -> str:
+    subjects, sentences = scores.subjects, []
+    if subjects.target:
+        sentences.append(
+            "Discrimination is Harrell's C with infinitesimal jackknife variances. Time-dependent AUCs weight "
+            "patients by the inverse of their chance of being uncensored."
+        )
+    elif scores.known().any():
+        sentences.append(
+            "Intervals and paired tests for AUCs are DeLong's; intervals for proportions, and through the Jaccard "
+            "index for F1, are Wilson's."
+        )
+    if scores.markers:
+        sentences.append(f"A higher {joined(scores.markers)} was taken to favour the outcome.")
+    if subjects.endpoints:
+        sentences.append(
+            f"We estimated {joined([endpoint.name for endpoint in subjects.endpoints])} by Kaplan-Meier with "
+            "log-scale intervals, and compared groups by the log-rank test and by Cox regression with Efron's ties "
+            "and Wald intervals, stratified by cohort where cohorts were pooled. Proportional hazards were checked "
+            "by Grambsch and Therneau's score test on Kaplan-Meier time."
+        )
+        if len(subjects.covariates.columns):
+            sentences.append(
+                f"Multivariable models adjusted for {joined(subjects.covariates.columns)}, in the patients who had "
+                "every value. Interactions were tested by likelihood ratio."
+            )
+    sentences.append("Tests are two-sided and intervals are 95%.")
+    return " ".join([*sentences, software("scikit-learn", "scipy", "statsmodels")])

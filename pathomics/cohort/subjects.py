@@ -1,0 +1,92 @@
+"""What is known of a study's patients apart from their features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pathomics.cohort.clinical import ClinicalTables, Endpoint
+from pathomics.cohort.patients import TRAINING, Cohort
+from pathomics.cohort.settings import CohortSettings
+from pathomics.core.errors import PathomicsError
+from pathomics.core.tables import folded
+
+EVERYONE, ALL_VALIDATION = "all", "all validation"
+
+
+def class_names(label: str, survival: bool = False) -> tuple[str, str]:
+    """What a prediction of 0 and of 1 is called."""
+    if survival:
+        return "low risk", "high risk"
+    is_response = any(word in folded(label) for word in ("resp", "recist")) or folded(label) in ("res", "bor", "orr")
+    return ("non-responder", "responder") if is_response else ("negative", "positive")
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """Everything has a row for each of the cohort's patients. With a `target`, that is predicted and not `label`."""
+
+    cohort: Cohort
+    label: str
+    covariates: pd.DataFrame
+    endpoints: list[Endpoint]
+    target: Endpoint | None = None
+
+    @classmethod
+    def of(
+        cls, cohort: Cohort, tables: ClinicalTables, settings: CohortSettings, target: str | None = None
+    ) -> "Subjects":
+        names = {folded(patient.cohort) for patient in cohort.patients}
+        if len(names) > 1 and (taken := names & {EVERYONE, ALL_VALIDATION}):
+            raise PathomicsError(
+                f"A cohort is called {taken.pop()}, which the tables use for pooled cohorts. Rename it."
+            )
+        categorical = {folded(name): name for name in settings.categorical}
+        wanted = {folded(name): name for name in (*settings.covariates, *settings.categorical)}
+        covariates = {name: tables.covariate(name, key in categorical) for key, name in wanted.items()}
+        endpoints = {name: tables.endpoint(name, *columns) for name, columns in settings.endpoints.items()}
+        frame = pd.DataFrame(covariates, pd.Index(cohort.names))
+        return cls(
+            cohort, settings.label_column, frame, list(endpoints.values()), endpoints[target] if target else None
+        )
+
+    def _each(self, attribute: str, kind: type) -> NDArray:
+        return np.array([getattr(patient, attribute) for patient in self.cohort.patients], kind)
+
+    @property
+    def labels(self) -> NDArray[np.float64]:
+        """NaN where there is none."""
+        return self._each("label", float)
+
+    @property
+    def outcome(self) -> NDArray[np.float64]:
+        return self.target.values.to_numpy() if self.target else self.labels
+
+    @property
+    def sites(self) -> NDArray[np.str_]:
+        return self._each("site", str)
+
+    @property
+    def groups(self) -> NDArray[np.str_]:
+        return np.array([f"group {one.group}" if one.group else f"patient {one.name}" for one in self.cohort.patients])
+
+    @property
+    def cohorts(self) -> NDArray[np.str_]:
+        return self._each("cohort", str)
+
+    @property
+    def classes(self) -> tuple[str, str]:
+        return class_names(self.label, self.target is not None)
+
+    def by_cohort(self, *, pooled: bool = False) -> dict[str, NDArray[np.bool_]]:
+        """Each cohort's rows, the training cohort first. `pooled` adds the unions that differ from those."""
+        cohorts = self.cohorts
+        rows = {
+            name: cohorts == name for name in sorted(set(cohorts.tolist()), key=lambda name: (name != TRAINING, name))
+        }
+        if pooled and len(rows) > 1:
+            if TRAINING in rows and len(rows) > 2:
+                rows[ALL_VALIDATION] = cohorts != TRAINING
+            rows[EVERYONE] = np.ones(len(cohorts), bool)
+        return rows

@@ -1,0 +1,91 @@
+"""How a study's features and model were made, in words, from its settings."""
+
+from pathomics.cohort.slide_features import Recipe
+from pathomics.learning.model import Model
+from pathomics.pipeline.study_data import StudyData
+from pathomics.pipeline.study_settings import StudySettings
+from pathomics.report.words import joined
+
+_NUCLEI = {"hovernet": "HoVer-Net", "lite": "pathomics' lite network", "imported": "another tool"}
+_MEMBERS = {
+    "lasso": "a LASSO",
+    "knn": "k nearest neighbours",
+    "tree": "a decision tree",
+    "forest": "a random forest of 200 trees",
+    "logistic": "L2-penalised logistic regression",
+    "elastic_net": "elastic-net logistic regression",
+    "pca": "logistic regression on principal components",
+    "svm": "a support vector machine with a radial kernel",
+    "boosting": "gradient boosting with 100 trees",
+}
+_SELECTORS = {"lasso": "on the LASSO's path"}
+
+
+def _slides(recipe: Recipe, sources: dict[str, list[str]]) -> str:
+    settings = recipe.settings
+    families = {
+        "pNUC": f"statistics of CellProfiler's measurements of {settings['pooling']['cell_type']} nuclei",
+        "pMENV": f"mean {settings['encoder']['name']} embeddings of 256 px patches",
+        "pSCSD": f"ResNet50 embeddings of a cell-density map on a {settings['density']['cell_um']:g} µm grid",
+    }
+    region = "the drawn regions" if recipe.uses_roi else "the automatically masked tissue"
+    text = f"Slides were analysed at {settings['target_mpp']:g} µm/px within {region}."
+    if "nuclei" in recipe.stages:
+        text += f" Nuclei were segmented and typed by {_NUCLEI[settings['nuclei']['model']]}."
+    described = joined([f"{len(sources[name]):,} {families[name]} ({name})" for name in recipe.families])
+    return f"{text} Each patient's slides were pooled into {described}."
+
+
+def _features(data: StudyData) -> str:
+    sentences = [_slides(data.recipe, data.sources)] if data.recipe else []
+    if columns := list(data.encoding):
+        named = joined(columns) if len(columns) <= 12 else f"{len(columns):,} columns"
+        sentences.append(f"A table gave {len(data.sources['table']):,} features, from {named}.")
+    return " ".join(sentences)
+
+
+def _model(settings: StudySettings, model: Model) -> str:
+    own = settings.learner
+    text = "Missing values were filled with the median, and features were standardised"
+    text += f" and clipped at {own.clip_sd:g} SD." if own.clip_sd else "."
+    if own.n_selected:
+        text += f" At most {own.n_selected} were selected {_SELECTORS[own.selector]}."
+    text += " The smaller class was filled up by SMOTE." * own.oversample
+    members = joined([_MEMBERS[name] for name in own.members])
+    text += (
+        f" The score is the mean of {members}, fitted as regressors on the labels"
+        if len(own.members) > 1
+        else f" The score comes from {members}"
+    )
+    text += ", with settings chosen by inner cross-validation." if own.tune else ", without tuning."
+    rule = (
+        f"was the highest with a sensitivity of {settings.sensitivity:g}"
+        if settings.sensitivity
+        else "maximised Youden's index"
+    )
+    text += f" The threshold {rule}, and probabilities come from Platt's scaling, both on out-of-fold scores."
+    return f"{text} SHAP values are interventional, against {len(model.background):,} training patients."
+
+
+def _validation(settings: StudySettings, data: StudyData) -> str:
+    grouped = any(patient.group for patient in data.subjects.cohort.patients)
+    text = (
+        f"A stratified {settings.split:.0%} of the training patients was set aside as the internal cohort. "
+        if settings.split
+        else ""
+    )
+    text += (
+        f"Training patients were scored by stratified {settings.folds}-fold "
+        f"cross-validation{', keeping groups whole' * grouped} (seed {settings.seed}). "
+    )
+    text += (
+        "Every step, including selection, tuning, threshold and calibration, was fitted without the held-out fold, "
+        "and all models were compared on the same folds."
+    )
+    if len(data.subjects.by_cohort()) > 1:
+        text += " The final model was fitted on all training patients and frozen before it scored the other cohorts."
+    return text
+
+
+def describe_study(settings: StudySettings, data: StudyData, model: Model) -> list[str]:
+    return [f"{_features(data)} {_model(settings, model)}", _validation(settings, data)]
