@@ -12,7 +12,7 @@ from pathlib import Path
 from pathomics.cli.launch import launch
 from pathomics.cohort.slides import Columns
 from pathomics.core.errors import PathomicsError
-from pathomics.core.settings import ComputeSettings, check_range, part_of
+from pathomics.core.settings import SCALES, ComputeSettings, check_choice, check_range, part_of
 
 
 @dataclass
@@ -36,6 +36,8 @@ class _Inputs:
     cohort: Path | None = None
     features: Path | None = None
     table: Path | None = None
+    expression: Path | None = None
+    expression_scale: str | None = None
     out: str = "outputs/prediction"
     roi: Path | None = None
     mpp: float | None = None
@@ -52,6 +54,7 @@ class Config(ComputeSettings, _Inputs):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_range("min_tumour_nuclei", self.min_tumour_nuclei, 0, 1e9)
+        check_choice("expression_scale", self.expression_scale, (None, *SCALES))
         if self.model is None:
             raise PathomicsError("predict needs model=DIR, the out= folder of train.")
         if self.features and (self.slide or self.roi or self.mpp):
@@ -67,15 +70,21 @@ def run(config: Config, out: Path) -> None:
     from pathomics.cohort.table_features import FeatureTable
     from pathomics.core.files import protect_inputs
     from pathomics.learning.model import load_model
+    from pathomics.omics.expression import sample_names
     from pathomics.pipeline import prediction
     from pathomics.pipeline.extraction import gather_jobs
     from pathomics.pipeline.outputs import protect_study
+    from pathomics.pipeline.table_inputs import TableInputs
 
     protect_study(out)
-    protect_inputs(out, prediction.TABLES, [config.cohort, config.table])
+    protect_inputs(out, prediction.TABLES, [config.cohort, config.table, config.expression])
     model = load_model(str(config.model))
     prediction.check_inputs(
-        model, has_slides=bool(config.slide or config.cohort or config.features), has_table=bool(config.table)
+        model,
+        has_slides=bool(config.slide or config.cohort or config.features),
+        has_table=bool(config.table),
+        has_cohort=bool(config.cohort),
+        has_expression=bool(config.expression),
     )
     if model.recipe and config.min_tumour_nuclei is not None:
         model = replace(model, recipe=replace(model.recipe, min_tumour_nuclei=config.min_tumour_nuclei))
@@ -93,11 +102,21 @@ def run(config: Config, out: Path) -> None:
         folder = prediction.extracted(plan, outcomes, cohort)
     else:
         if config.slide or (config.features and not model.recipe):
-            raise PathomicsError("The model was trained on a table alone. Leave slide= and features= out.")
+            raise PathomicsError("The model was trained on tables alone. Leave slide= and features= out.")
         folder = FeatureFolder.at(config.features) if config.features else None
-        names = folder.files if folder else table.rows if table else []
-        cohort = patients_of(config.cohort, config.columns, list(names))
-    prediction.predict_patients(model, cohort, folder, table, out, config.patients)
+        names = list(folder.files if folder else table.rows if table else [])
+        if config.expression and not (names or config.cohort):
+            names = sample_names(config.expression, model.tables.genes)
+        cohort = patients_of(config.cohort, config.columns, names)
+    tables = TableInputs.matched(
+        cohort,
+        config.columns,
+        table,
+        clinical=bool(model.tables.clinical),
+        expression=config.expression,
+        scale=config.expression_scale,
+    )
+    prediction.predict_patients(model, cohort, folder, tables, out, config.patients)
     if message := failure_message(outcomes):
         raise PathomicsError(message)
 

@@ -117,7 +117,7 @@ def test_a_mistake_gives_a_message(tmp_path, arguments, message):
     assert message in run(*arguments, fails=True, cwd=tmp_path).stderr
 
 
-@pytest.mark.parametrize("name", ["extract", "train", "predict", "evaluate", "export", "doctor", "demo"])
+@pytest.mark.parametrize("name", ["extract", "train", "predict", "evaluate", "genomics", "export", "doctor", "demo"])
 @pytest.mark.parametrize("argument", ["--help", "mistyped=1"])
 def test_help_and_typing_errors_answer_without_heavy_imports(tmp_path, name, argument):
     arguments = [sys.executable, "-X", "importtime", "-m", "pathomics", name, argument]

@@ -3,10 +3,12 @@ from math import factorial
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestRegressor
 
 from pathomics import Ensemble
 from pathomics.explain.shapley import choose_background, explain
 from pathomics.learning.model import Model
+from pathomics.learning.trees import tree_values, trees_of
 
 # shap's own import uses calls that matplotlib means to retire.
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
@@ -59,3 +61,18 @@ def test_values_add_up_to_the_score(rows, columns, selected):
 def test_a_patients_values_do_not_depend_on_who_else_is_explained():
     model, features = fitted(50, 12)
     assert explain(model, features[7:8], 1).values.equals(explain(model, features[:10], 2).values[7:8])
+
+
+@pytest.mark.parametrize(
+    "model", [RandomForestRegressor(20, random_state=0), GradientBoostingClassifier(random_state=0)]
+)
+def test_trees_equal_the_shap_library(model):
+    import shap
+
+    # On a coarse grid no threshold lies where shap's float32 could move it past a value.
+    values = np.random.default_rng(0).integers(8, size=(150, 15)) / 4
+    model.fit(values, values[:, 0] * values[:, 1] + values[:, 2:].mean(axis=1) > 1.5)
+    explainer = shap.TreeExplainer(model, values[:60], feature_perturbation="interventional")
+    np.testing.assert_allclose(
+        tree_values(trees_of(model), values[60:], values[:60]), explainer.shap_values(values[60:]), atol=1e-5
+    )

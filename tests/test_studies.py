@@ -20,10 +20,24 @@ def test_immunotherapy_response_from_clinical_values(data, tmp_path):
     np.testing.assert_allclose(shap.sum(axis=1)[validation], predictions["score"][validation], atol=1e-6, rtol=0)
 
 
-def test_msi_from_h_and_e_features(data, tmp_path):
+def test_msi_from_h_and_e_features_and_the_pathways_that_go_with_it(data, tmp_path):
     result = run("train", *cohorts.msi(tmp_path), f"out={tmp_path}")
     assert "607 features" in result.stderr
     assert auc_of(tmp_path) >= 0.76
+    expression, sets = (
+        data / "tables/tcga_stad/xena_expression_survpath.csv.gz",
+        data / "tables/genesets/h.all.v7.0.symbols.gmt",
+    )
+    run(
+        "genomics",
+        f"predictions={tmp_path}/predictions.csv",
+        f"expression={expression}",
+        f"gene_sets={sets}",
+        f"out={tmp_path}/genes",
+    )
+    # MSI stomach cancers have raised mitotic pathways (TCGA 2014), and the mesenchymal ones are microsatellite stable.
+    scores = table(tmp_path / "genes/gsea.csv").set_index("gene_set")["nes"]
+    assert scores["HALLMARK_G2M_CHECKPOINT"] > 1 > -1 > scores["HALLMARK_EPITHELIAL_MESENCHYMAL_TRANSITION"]
 
 
 def test_pure_noise_scores_as_chance(tmp_path):

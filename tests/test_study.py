@@ -15,7 +15,7 @@ from pathomics.pipeline.study_settings import LearnerSettings
 from tests.study_support import in_browser, planted_patients, study
 from tests.support import auc_of, run, table
 
-pytestmark = [pytest.mark.usefixtures("no_figures"), pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")]
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 
 def value(report, metric, cohort="train", model="ensemble"):

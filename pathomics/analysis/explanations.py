@@ -58,9 +58,7 @@ def add_explanations(
         ]
         report.data("correlations", pd.DataFrame(pairs, columns=["feature", "other", "pearson"]))
         caption = "Pearson correlations among the leading features. Correlated features share their credit."
-        report.figure(
-            "correlations", partial(matrix, correlations, "Pearson correlation", limit=1, numbered=True), caption
-        )
+        report.figure("correlations", partial(matrix, correlations, "Pearson correlation", limit=1), caption)
     totals, subjects = explanation.base_value + explanation.values.sum(axis=1), scores.subjects
     for patient in patients or _examples(scores, totals, threshold):
         row = subjects.cohort.names.index(patient)

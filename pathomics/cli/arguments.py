@@ -15,10 +15,12 @@ from pathomics.core.errors import PathomicsError
 from pathomics.pipeline.jobs import SlideJob, check_jobs
 from pathomics.slides.names import find_slides
 
-_PATH_KEYS = re.compile(r"slide|cohort|out|roi|features|table|model|nuclei\.(weights|files)|encoder\.weights")
-_TEXT_KEYS = re.compile(r"label|columns\.\w+")
+_PATH_KEYS = re.compile(
+    r"slide|cohort|out|roi|features|table|model|predictions|expression|gene_sets|estimate|estimate_genes|feature_values|fold_table|nuclei\.(weights|files)|encoder\.weights"
+)
+_TEXT_KEYS = re.compile(r"label|target|columns\.\w+")
 _LIST_KEYS = re.compile(
-    r"table_columns|positive|regions\.(classes|exclude)|patients|measurements|markers|covariates|categorical|scores|clinical|endpoints\..+"
+    r"table_columns|positive|regions\.(classes|exclude)|patients|measurements|markers|covariates|categorical|scores|clinical|cohorts|timepoints|endpoints\..+"
 )
 _SWEEP_FLAGS = ("-m", "--multirun")
 _SWEEP_STARTS = ("hydra.mode=MULTIRUN", "shard=all/", "cluster=slurm")

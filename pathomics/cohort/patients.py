@@ -36,6 +36,7 @@ class Patient:
     group: str = ""
     rows: list[int] = field(default_factory=list)
     site: str = ""
+    batch: str = ""
 
 
 @dataclass
@@ -107,7 +108,9 @@ def read_cohort(
     label_column = label and table.require(label, "Name the outcome's column with label=.")
     included = [not slide.excluded for slide in slides]
     labels = read_labels(table.only(included), label_column, positive) if label_column else [None] * len(names)
-    groups, cohorts, sites = (one_spelling(columns.cells(table, role)) for role in ("group", "cohort", "site"))
+    groups, cohorts, sites, batches = (
+        one_spelling(columns.cells(table, role)) for role in ("group", "cohort", "site", "batch")
+    )
     cohort_column = columns.find(table, "cohort")
     lists_slides = any(slide.slide_id for slide in slides)
     rows_of: dict[str, list[int]] = defaultdict(list)
@@ -134,7 +137,7 @@ def read_cohort(
                 agreed(table, name, rows, labels, "label"),  # type: ignore[arg-type]
                 str(agreed(table, name, rows, groups, "group") or ""),
                 rows,
-                " + ".join(sorted({sites[row] for row in rows} - {""})),
+                *(" + ".join(sorted({cells[row] for row in rows} - {""})) for cells in (sites, batches)),
             )
         )
     _refuse_sharing(cohort, path)

@@ -20,6 +20,7 @@ class Columns:
     cohort: str = "cohort"
     group: str = "group"
     site: str = "site"
+    batch: str = "batch"
     exclude: str = "exclude"
 
     def find(self, table: Table, role: str) -> str | None:

@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -19,6 +20,19 @@ log = logging.getLogger(__name__)
 #: By column: None for numbers, or the values of a text column.
 Encoding = dict[str, list[str] | None]
 _MOST_LEVELS = 40
+
+
+@dataclass(frozen=True)
+class TablePlan:
+    """What a model takes from tables besides `table=` as it is: cohort columns, changes over time, and genes."""
+
+    clinical: Encoding = field(default_factory=dict)
+    timepoints: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+    genes: list[str] = field(default_factory=list)
+    scale: str | None = None
+    raw_counts: bool = False
+    batches: list[str] = field(default_factory=list)
 
 
 class FeatureTable:
@@ -41,7 +55,7 @@ class FeatureTable:
         cohort.left_out += [LeftOut(name, "", f"in {self.table.path.name} but not in the cohort") for name in strangers]
         cohort.leave_out({name: f"no row in {self.table.path.name}" for name in known if name not in self.rows})
 
-    def choose(self, patterns: Sequence[str], outcomes: Sequence[str]) -> list[str]:
+    def choose(self, patterns: Sequence[str], outcomes: Sequence[str], setting: str = "table_columns") -> list[str]:
         """The feature columns, in the table's order. An outcome is never one."""
         table = self.table
         held = [column for name in outcomes if (column := table.find(name))]
@@ -66,12 +80,11 @@ class FeatureTable:
             )
             if not matches:
                 raise PathomicsError(
-                    f"table_columns: {pattern} matches no column of {table.path}, "
-                    f"which has {listing(table.columns, 15)}."
+                    f"{setting}: {pattern} matches no column of {table.path}, which has {listing(table.columns, 15)}."
                 )
             if leaking := [column for column in matches if column in held or column == self._patient_column]:
                 raise PathomicsError(
-                    f"table_columns: {pattern} takes in {listing(leaking)}, which cannot be a feature. Narrow it."
+                    f"{setting}: {pattern} takes in {listing(leaking)}, which cannot be a feature. Narrow it."
                 )
             chosen.update(matches)
         return [column for column in table.columns if column in chosen]

@@ -9,6 +9,7 @@ from pathomics.core.errors import PathomicsError, listing
 T = TypeVar("T")
 
 FAMILIES = ("pNUC", "pMENV", "pSCSD")
+SCALES = ("counts", "linear", "log")
 NETWORK_MPP = 0.25
 PATCH_PX = 256
 

@@ -33,7 +33,7 @@ def _parquet_cells(path: Path) -> Cells:
     return [table.column_names, *map(list, zip(*columns, strict=True))]
 
 
-def _delimited(path: Path, header_lines: int) -> Iterator[tuple[str, Cells]]:
+def _decoded(path: Path) -> str:
     from bs4 import UnicodeDammit
 
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
@@ -41,7 +41,18 @@ def _delimited(path: Path, header_lines: int) -> Iterator[tuple[str, Cells]]:
     if len(content) > MAX_BYTES:
         raise ValueError("it unpacks to more than the limit of 1 GB")
     # By byte-order mark, else the first encoding that fits: statistical guessers misread short tables.
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def read_text(path: Path) -> str:
+    try:
+        return _decoded(path)
+    except (OSError, EOFError, ValueError) as error:
+        raise PathomicsError(f"{path} cannot be read: {error}. Check the path and the file.") from error
+
+
+def _delimited(path: Path, header_lines: int) -> Iterator[tuple[str, Cells]]:
+    text = _decoded(path)
     top = "".join(text[:1_000_000].splitlines()[:header_lines])
     for delimiter in sorted(_DELIMITERS, key=top.count, reverse=True):
         yield delimiter, list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True))

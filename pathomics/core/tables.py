@@ -8,6 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -134,13 +135,14 @@ class Table:
             for index, cell in enumerate(cells):
                 # A point may set off thousands only where semicolons part the cells.
                 if not is_missing(cell) and point[index] != comma[index] and ("," in cell) != (self.delimiter == ";"):
-                    mark = self._evident_mark()
+                    mark = self._evident_mark
                     if mark is None:
                         problem = "could have a decimal mark or a thousands mark. Save numbers without thousands marks."
                         raise self.error(index, column, problem)
                     return self._finite(column, point if mark == "." else comma)
         return self._finite(column, comma if None in point or (None not in comma and self.delimiter == ";") else point)
 
+    @cached_property
     def _evident_mark(self) -> str | None:
         """The decimal mark, if the cells that can be read in only one way agree on it."""
         marks: set[str] = set()
@@ -208,6 +210,31 @@ def read_table(path: Path, key: str, fix: str) -> Table:
     if not tables:
         raise PathomicsError(f"{path} has no column {key}; its header seems to be: {listing(widest, 15)}. {fix}")
     return next(iter(tables.values()))
+
+
+def read_matrix(path: Path) -> tuple[Table, list[str]]:
+    """A table of which no column's name is known, and its header, in which names may be repeated or missing."""
+    for reading, cells in readings(path, _HEADER_WITHIN):
+        top = cells[:_HEADER_WITHIN]
+        widths = [0 if not row or row[0].startswith("#") else len(row) - _trailing_gaps(row) for row in top]
+        if (widest := max(widths, default=0)) < 2:
+            continue
+        # Titles are short. R leaves the corner out, which makes the header one cell shorter than the rows.
+        start = next(place for place, width in enumerate(widths) if width >= max(widest - 1, 2))
+        header = ["", *top[start]] if len(top[start]) == widest - 1 else top[start]
+        header = [_clean(cell) for cell in header[:widest]]
+        seen: Counter[str] = Counter()
+        unique = []
+        for name in header:
+            seen[name] += 1
+            unique.append(name if name and seen[name] == 1 else f"{name} ({seen[name]})".strip())
+        cells[start] = unique
+        return _table_from(path, cells, start, reading), header
+    raise PathomicsError(f"{path} does not hold a table with two or more columns. Save it as CSV (UTF-8) or .xlsx.")
+
+
+def _trailing_gaps(row: list[str]) -> int:
+    return next((count for count, cell in enumerate(reversed(row)) if cell.strip()), len(row))
 
 
 def _as_cell(value: object) -> object:

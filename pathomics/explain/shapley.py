@@ -19,7 +19,7 @@ from pathomics.core.compiled import kernel
 from pathomics.core.threads import Threads
 from pathomics.learning.model import Model
 from pathomics.learning.neighbours import NearestNeighbours, predict_along
-from pathomics.learning.trees import tree_values
+from pathomics.learning.trees import tree_values, trees_of
 
 #: A training cohort up to this size is the background; of a larger one, `BACKGROUND_SAMPLE` patients are.
 WHOLE_BACKGROUND, BACKGROUND_SAMPLE = 300, 100
@@ -100,7 +100,8 @@ def _member_values(member: BaseEstimator, points: NDArray, background: NDArray, 
         return _walked_values(partial(_walk_any, member=member), points, background, threads)
     if hasattr(inner, "coef_"):
         return (points - background.mean(axis=0)) * inner.coef_.ravel()
-    return tree_values(inner, points, background)
+    values_of = partial(tree_values, trees_of(inner), background=background)
+    return np.concatenate(list(threads.stream(values_of, np.array_split(points, min(threads.count, len(points))))))
 
 
 def explain(model: Model, features: pd.DataFrame, threads: int | None = None) -> Explanation:

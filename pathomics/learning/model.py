@@ -5,7 +5,7 @@ import itertools
 import json
 import warnings
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -16,10 +16,12 @@ from skops.io.exceptions import UntrustedTypesFoundException
 
 from pathomics import __version__
 from pathomics.cohort.slide_features import Recipe
-from pathomics.cohort.table_features import Encoding
+from pathomics.cohort.subjects import class_names
+from pathomics.cohort.table_features import Encoding, TablePlan
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.files import replacing
 from pathomics.learning.learner import Learner
+from pathomics.learning.risk import RiskModel
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.skops"
@@ -27,6 +29,16 @@ _DESCRIPTION = "pathomics.json"
 # Saved models name these classes, so moving one needs a migration.
 _TRUSTED = [
     "pathomics.learning.ensemble.Ensemble",
+    "pathomics.learning.lasso_cox.LassoCox",
+    "pathomics.learning.risk.RiskModel",
+    "pathomics.learning.survival_forest.SurvivalForest",
+    "pathomics.omics.counts.BatchCorrection",
+    "pathomics.omics.counts.CountNormaliser",
+    "pathomics.omics.counts.Stabiliser",
+    "sklearn._loss._loss.CyHalfBinomialLoss",
+    "sklearn._loss.link.Interval",
+    "sklearn._loss.link.LogitLink",
+    "sklearn._loss.loss.HalfBinomialLoss",
     "pathomics.learning.members.Margin",
     "pathomics.learning.neighbours.NearestNeighbours",
     "pathomics.learning.preparation.Preparation",
@@ -45,6 +57,11 @@ class Model:
     label: str
     recipe: Recipe | None
     encoding: Encoding
+    tables: TablePlan = field(default_factory=TablePlan)
+
+    @property
+    def classes(self) -> tuple[str, str]:
+        return class_names(self.label, isinstance(self.estimator, RiskModel))
 
     @property
     def feature_names(self) -> list[str]:
@@ -69,6 +86,8 @@ class Model:
             "recipe": self.recipe and asdict(self.recipe),
             "encoding": self.encoding,
         }
+        if self.tables != TablePlan():
+            description["tables"] = asdict(self.tables)
         members = _repeatable(skops.io.dumps({"estimator": self.estimator, "background": self.background}))
         with replacing(folder / MODEL_FILE) as path, zipfile.ZipFile(path, "w") as archive:
             for name, content in (members | {_DESCRIPTION: json.dumps(description, indent=1).encode()}).items():
@@ -116,4 +135,5 @@ def load_model(path: str | Path) -> Model:
             f"{file} is damaged or was not written by train. Copy it again, or train again."
         ) from error
     recipe = description["recipe"] and Recipe(**description["recipe"])
-    return Model(parts["estimator"], parts["background"], description["label"], recipe, description["encoding"])
+    tables = TablePlan(**description.get("tables", {}))
+    return Model(parts["estimator"], parts["background"], description["label"], recipe, description["encoding"], tables)

@@ -2,28 +2,37 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from itertools import combinations
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pathomics.cohort.fold_table import read_folds
 from pathomics.cohort.patients import TRAINING
 from pathomics.core.errors import PathomicsError
 from pathomics.core.settings import FAMILIES
 from pathomics.learning.ensemble import Ensemble
 from pathomics.learning.folds import NEVER_FITTED, assign_folds
 from pathomics.learning.learner import Learner
+from pathomics.learning.members import MEMBERS
 from pathomics.learning.resampling import LearnerScorer, Round, Scorer, permuted, run_rounds
+from pathomics.learning.risk import RiskModel
 from pathomics.learning.validation import Validated, check_trainable, validate
+from pathomics.omics.counts import CountNormaliser
 from pathomics.pipeline.study_data import StudyData
 from pathomics.pipeline.study_settings import StudySettings
+from pathomics.pipeline.table_inputs import EXPRESSION
 from pathomics.stats.discrimination import classes_of, discrimination
 from pathomics.stats.roc import choose_threshold, has_both_classes
 
 log = logging.getLogger(__name__)
 # Each site that is left out costs a fit, and a small one gives no usable estimate.
 _SMALLEST_SITE = 5
+_MOST_INNER_FOLDS = 5
 
 
 class Contest:
@@ -31,9 +40,16 @@ class Contest:
         self.settings, self.data, self.workers = settings, data, workers
         self.outcome, self.groups = data.subjects.outcome, data.subjects.groups
         self.training = data.subjects.cohorts == TRAINING
+        names = [*{settings.learner.name, *MEMBERS}, *data.gene_sets, *{*data.markers, *data.subjects.covariates}]
+        if taken := sorted(name for name in names if names.count(name) > 1):
+            raise PathomicsError(f"A marker, gene set or covariate is called {taken[0]}, like a model. Rename it.")
         check_trainable(self.outcome[self.training], self.groups[self.training], settings.folds)
         #: For each repeat, every patient's fold.
-        self.folds = [self._folds(self.outcome, repeat) for repeat in range(settings.repeats)]
+        self.folds = (
+            self._given_folds(settings.fold_table)
+            if settings.fold_table
+            else [self._folds(self.outcome, repeat) for repeat in range(settings.repeats)]
+        )
 
     def _folds(self, outcome: NDArray, repeat: int) -> NDArray:
         folds, rows = np.full(len(outcome), NEVER_FITTED), self.training
@@ -43,23 +59,46 @@ class Contest:
         )
         return folds
 
-    def _learner(self) -> Learner:
-        settings, own = self.settings, self.settings.learner
-        return Ensemble(
-            tuple(own.members),
-            selector=own.selector,
-            n_selected=own.n_selected,
-            clip_sd=own.clip_sd,
-            tune=own.tune,
-            oversample=own.oversample,
-            sensitivity=settings.sensitivity,
-            folds=settings.folds,
-            random_state=settings.seed,
+    def _given_folds(self, path: Path) -> list[NDArray]:
+        rows, repeats = self.training, []
+        for own in read_folds(path, self.settings.columns, list(self.data.features.index[rows]), self.groups[rows]):
+            repeats.append(np.full(len(rows), NEVER_FITTED))
+            repeats[-1][rows] = own
+        return repeats
+
+    @property
+    def horizon(self) -> float:
+        target = self.data.subjects.target
+        assert target
+        if horizon := self.settings.horizon or target.one_year:
+            return horizon
+        raise PathomicsError(
+            f"The name of {target.time_column} does not give its unit. Say what one year is in it, such as "
+            "horizon=365 or horizon=12."
         )
+
+    def _learner(self, columns: Sequence[str]) -> Learner:
+        settings, own = self.settings, self.settings.learner
+        shared: dict[str, Any] = {
+            "selector": own.selector,
+            "n_selected": own.n_selected,
+            "clip_sd": own.clip_sd,
+            "tune": own.tune,
+        }
+        shared |= {
+            "sensitivity": settings.sensitivity,
+            "folds": min(settings.folds, _MOST_INNER_FOLDS),
+            "random_state": settings.seed,
+        }
+        if self.data.tables.raw_counts and (first := self.data.sources[EXPRESSION][0]) in columns:
+            shared["normaliser"] = CountNormaliser(list(columns).index(first), settings.top_genes)
+        if own.predicts_survival:
+            return RiskModel(tuple(own.members), horizon=self.horizon, **shared)
+        return Ensemble(tuple(own.members), oversample=own.oversample, **shared)
 
     def _scorer(self, columns: Sequence[str] | None = None) -> Scorer:
         features = self.data.features if columns is None else self.data.features[list(columns)]
-        return LearnerScorer(self._learner(), features.to_numpy(), self.groups)
+        return LearnerScorer(self._learner(list(features.columns)), features.to_numpy(), self.groups)
 
     def validate(self) -> Validated:
         """The model, and the other learners that share its selected features."""
@@ -68,9 +107,16 @@ class Contest:
         if "members" in compare:
             sizes = range(1, len(own.members))
             variants |= {" + ".join(some): some for size in sizes for some in combinations(own.members, size)}
-        variants |= {name: [name] for name in ("logistic", "svm") if name in compare and [name] != own.members}
+        if not own.predicts_survival:
+            variants |= {name: [name] for name in ("logistic", "svm") if name in compare and [name] != own.members}
         return validate(
-            self._learner(), self.data.features, self.outcome, self.groups, self.folds[0], variants, self.workers
+            self._learner(list(self.data.features.columns)),
+            self.data.features,
+            self.outcome,
+            self.groups,
+            self.folds[0],
+            variants,
+            self.workers,
         )
 
     def by_source(self) -> dict[str, pd.DataFrame]:
@@ -87,15 +133,36 @@ class Contest:
             choices |= {f"without {name}": [one for one in sources if one not in own] for name, own in wholes.items()}
         scorers = [self._scorer([column for name in own for column in sources[name]]) for own in choices.values()]
         rounds = [Round(scorer, self.outcome, self.folds[0], everyone=True) for scorer in scorers]
-        return dict(zip(choices, map(self._frame, run_rounds(rounds, self.workers)), strict=True))
+        return dict(zip(choices, map(self.frame, run_rounds(rounds, self.workers)), strict=True))
 
-    def _frame(self, scores: NDArray) -> pd.DataFrame:
+    def by_gene_set(self) -> dict[str, list[NDArray]]:
+        """Logistic regression on each set, and on the principal components of all genes, in every repeat."""
+        logs, compare, scorers = self.data.log_expression, self.settings.compare, {}
+        if logs is None or self.outcome.ndim > 1:
+            return {}
+        plain = partial(Ensemble, n_selected=None, clip_sd=None, tune=False)
+        if "gene_sets" in compare:
+            scorers = {
+                name: LearnerScorer(plain(["logistic"]), logs[genes].to_numpy(), self.groups)
+                for name, genes in self.data.gene_sets.items()
+            }
+        if "pca" in compare:
+            scorers["PCA (99%)"] = LearnerScorer(plain(["pca"]), logs.to_numpy(), self.groups)
+        rounds = [
+            Round(scorer, self.outcome, folds, everyone=not place)
+            for scorer in scorers.values()
+            for place, folds in enumerate(self.folds)
+        ]
+        results = iter(run_rounds(rounds, self.workers))
+        return {name: [next(results) for _ in self.folds] for name in scorers}
+
+    def frame(self, scores: NDArray) -> pd.DataFrame:
         return pd.DataFrame({"score": scores}, self.data.features.index)
 
     def marker(self, name: str) -> pd.DataFrame:
         """A clinical column as a score, with a threshold that is fitted like the model's."""
         values, folds = self.data.markers[name].to_numpy(), self.folds[0]
-        frame, predicted = self._frame(values), np.full(len(values), np.nan)
+        frame, predicted = self.frame(values), np.full(len(values), np.nan)
         for fold in np.unique(folds):
             fitted = self.training & (folds != fold) & ~np.isnan(values)
             if self.outcome.ndim > 1 or not has_both_classes(self.outcome[fitted]):

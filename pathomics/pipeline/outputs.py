@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pathomics.report.document import Report
 
 log = logging.getLogger(__name__)
+FEATURE_VALUES = "feature_values.csv"
 
 
 def protect_study(out: Path) -> None:
@@ -54,3 +55,8 @@ def shap_table(explanation: "Explanation") -> pd.DataFrame:
     patients = explanation.values.index
     front = pd.DataFrame({"patient": patients, "base_value": explanation.base_value}, patients)
     return pd.concat([front, explanation.values], axis=1)
+
+
+def feature_table(explanation: "Explanation") -> pd.DataFrame:
+    """The model's features, the most important first."""
+    return explanation.features[explanation.importance.index].rename_axis("patient").reset_index()

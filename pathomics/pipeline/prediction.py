@@ -11,7 +11,6 @@ import pandas as pd
 
 from pathomics.cohort.patients import Cohort
 from pathomics.cohort.slide_features import FeatureFolder, Recipe
-from pathomics.cohort.table_features import FeatureTable
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.files import file_name_for
 from pathomics.core.settings import ComputeSettings, ExtractionSettings
@@ -19,15 +18,23 @@ from pathomics.core.tables import write_frame
 from pathomics.explain.shapley import Explanation, explain
 from pathomics.learning.model import Model
 from pathomics.pipeline.jobs import DONE, FAILED, SKIPPED, Outcome, Plan, SlideJob
-from pathomics.pipeline.outputs import announce_left_out, prediction_table, shap_table, write_left_out
+from pathomics.pipeline.outputs import (
+    FEATURE_VALUES,
+    announce_left_out,
+    feature_table,
+    prediction_table,
+    shap_table,
+    write_left_out,
+)
 from pathomics.pipeline.study_data import without_empty_rows
+from pathomics.pipeline.table_inputs import TableInputs
 from pathomics.report.figures import save_figure
 from pathomics.report.shap_figures import waterfall
 
 log = logging.getLogger(__name__)
 #: Beyond this many patients, figures and lines in the log are for those who are asked for.
 SHOWN_PATIENTS = 12
-TABLES = ("predictions.csv", "shap.csv", "left_out.csv")
+TABLES = ("predictions.csv", "shap.csv", FEATURE_VALUES, "left_out.csv")
 
 
 def plan_like(
@@ -54,13 +61,21 @@ def plan_like(
     return Plan(out, settings, compute, overwrite, required=recipe.stages)
 
 
-def check_inputs(model: Model, *, has_slides: bool, has_table: bool) -> None:
+def check_inputs(model: Model, *, has_slides: bool, has_table: bool, has_cohort: bool, has_expression: bool) -> None:
+    if model.tables.clinical and not has_cohort:
+        raise PathomicsError(f"The model uses the cohort table's {listing(model.tables.clinical, 6)}. Give cohort=.")
+    if bool(model.tables.genes) != has_expression:
+        raise PathomicsError(
+            "The model uses no genes. Leave expression= out."
+            if has_expression
+            else "The model uses genes. Give expression=."
+        )
     if model.recipe and not has_slides:
         raise PathomicsError("The model uses slide features. Give slide=, cohort= or features=.")
     if model.encoding and not has_table:
         raise PathomicsError(f"The model uses a table's columns ({listing(model.encoding, 6)}). Give table=.")
     if has_table and not model.encoding:
-        raise PathomicsError("The model was trained on slide features alone. Leave table= out.")
+        raise PathomicsError("The model was trained without one. Leave table= out.")
 
 
 def extracted(plan: Plan, outcomes: list[Outcome], cohort: Cohort) -> FeatureFolder:
@@ -71,22 +86,22 @@ def extracted(plan: Plan, outcomes: list[Outcome], cohort: Cohort) -> FeatureFol
     return FeatureFolder(plan.out, [plan.out / f"{slide_id}.h5" for slide_id in finished])
 
 
-def _features(model: Model, cohort: Cohort, folder: FeatureFolder | None, table: FeatureTable | None) -> pd.DataFrame:
-    parts = []
-    if table:
-        table.match(cohort)
+def _features(model: Model, cohort: Cohort, folder: FeatureFolder | None, tables: TableInputs) -> pd.DataFrame:
+    parts, plan = [], model.tables
     if folder and model.recipe:
         folder.match(cohort)
         parts.append(folder.read(cohort, model.recipe, "the model's features"))
-    if table:
-        parts.append(table.encode(model.encoding, [patient.name for patient in cohort.patients]))
-    features = pd.concat(parts, axis=1) if parts else pd.DataFrame()
-    return features if model.recipe else without_empty_rows(cohort, features)
+    if not cohort.patients:
+        return pd.DataFrame()
+    if not plan.raw_counts:  # a gene's log depends on no other gene of the model, so only the selected are needed
+        plan = replace(plan, genes=sorted(set(plan.genes).intersection(model.estimator.selected_features_)))
+    features = pd.concat([*parts, *tables.features(cohort, model.encoding, plan).values()], axis=1)
+    features = features if model.recipe else without_empty_rows(cohort, features)
+    return features.reindex(columns=features.columns.union(model.tables.genes, sort=False))
 
 
 def _show(model: Model, explanation: Explanation, row: pd.Series, out: Path) -> None:
-    predicted = "responder" if row["predicted"] else "non-responder"
-    verdict = f"{row['patient']}: probability {row['probability']:.2f}, predicted {predicted}"
+    verdict = f"{row['patient']}: probability {row['probability']:.2f}, predicted {model.classes[row['predicted']]}"
     leading = explanation.values.loc[row["patient"]].sort_values(key=np.abs, ascending=False)[:3]
     log.info("%s (%s)", verdict, ", ".join(f"{name} {value:+.3f}" for name, value in leading.items()))
     draw = partial(waterfall, explanation, row["patient"], model.estimator.threshold_, verdict)
@@ -97,16 +112,16 @@ def predict_patients(
     model: Model,
     cohort: Cohort,
     folder: FeatureFolder | None,
-    table: FeatureTable | None,
+    tables: TableInputs,
     out: Path,
     shown: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Write and return the predictions. `shown` names the patients who get a figure."""
-    features = _features(model, cohort, folder, table)
+    features = _features(model, cohort, folder, tables)
     announce_left_out(cohort)
     write_left_out(out, cohort)
     if not cohort.patients:
-        for name in TABLES[:2]:  # an earlier run's results must not pass for this one's
+        for name in TABLES[:-1]:  # an earlier run's results must not pass for this one's
             if (out / name).exists():
                 (out / name).replace(out / f"{name}.outdated")
         raise PathomicsError(f"No patient could be scored. {out / 'left_out.csv'} gives the reasons.")
@@ -116,6 +131,7 @@ def predict_patients(
     predictions = prediction_table(cohort, model.predict(features))
     write_frame(out / "predictions.csv", predictions)
     write_frame(out / "shap.csv", shap_table(explanation))
+    write_frame(out / FEATURE_VALUES, feature_table(explanation))
     for name in shown or predictions.index[:SHOWN_PATIENTS]:
         _show(model, explanation, predictions.loc[name], out)
     more = " Choose whose figures are drawn with patients=[...]." * (len(predictions) > SHOWN_PATIENTS and not shown)

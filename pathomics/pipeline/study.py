@@ -3,10 +3,14 @@
 import logging
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pathomics.analysis import methods
+from pathomics.analysis.clusters import add_clusters, add_normalisation
 from pathomics.analysis.curves import add_curves
+from pathomics.analysis.effects import add_model_effects, add_odds_ratios
 from pathomics.analysis.explanations import add_explanations
 from pathomics.analysis.patients import add_characteristics, add_flow
 from pathomics.analysis.performance import (
@@ -17,18 +21,18 @@ from pathomics.analysis.performance import (
     metrics_of,
     record_metrics,
 )
+from pathomics.analysis.risk import add_risk
 from pathomics.analysis.sites import add_pixel_sizes, add_sites, site_from_features
 from pathomics.analysis.stability import add_permutations, add_repeats, add_selection
 from pathomics.analysis.survival import add_survival
 from pathomics.cohort.patients import TRAINING
-from pathomics.core.errors import PathomicsError
 from pathomics.core.files import protect_inputs
 from pathomics.core.threads import default_threads
 from pathomics.explain.shapley import choose_background, explain
 from pathomics.learning.model import Model
 from pathomics.learning.validation import Validated
 from pathomics.pipeline.contest import Contest
-from pathomics.pipeline.outputs import finish_report, prediction_table, shap_table
+from pathomics.pipeline.outputs import FEATURE_VALUES, feature_table, finish_report, prediction_table, shap_table
 from pathomics.pipeline.study_data import INTERNAL, StudyData, gather_study
 from pathomics.pipeline.study_methods import describe_study
 from pathomics.pipeline.study_settings import StudySettings
@@ -37,37 +41,39 @@ from pathomics.report.words import rounded
 from pathomics.stats.roc import Estimate
 
 log = logging.getLogger(__name__)
-_TABLES = ("metrics.csv", "predictions.csv", "shap.csv", "folds.csv", "left_out.csv")
+_TABLES = ("metrics.csv", "predictions.csv", "shap.csv", "folds.csv", "left_out.csv", FEATURE_VALUES)
 
 
-def _add_comparisons(report: Report, contest: Contest, validated: Validated) -> Scores:
+def _add_comparisons(
+    report: Report, contest: Contest, validated: Validated, by_set: dict[str, list[NDArray]]
+) -> Scores:
     data, members = contest.data, contest.settings.learner.members
-    log.info("Comparing with other models")
-    sources = contest.by_source()
-    models = validated.predictions | sources
-    if taken := [name for name in (*data.markers, *data.subjects.covariates) if name in models]:
-        raise PathomicsError(f"A marker or covariate is called {taken[0]}, like one of the models. Rename the column.")
-    scores = Scores(
-        data.subjects, models | {name: contest.marker(name) for name in data.markers}, True, list(data.markers)
-    )
+    sources, sets = contest.by_source(), {name: contest.frame(rounds[0]) for name, rounds in by_set.items()}
+    models = validated.predictions | sources | sets | {name: contest.marker(name) for name in data.markers}
+    scores = Scores(data.subjects, models, True, list(data.markers))
     add_performance(report, scores)
     others = list(validated.predictions)[1:]
     beside = {
         "its members": [name for name in others if name in members],
         "other predictors": [*data.markers, *(name for name in others if name not in members and " + " not in name)],
         "its sources": list(sources),
+        "the gene sets": list(sets),
     }
-    add_curves(report, scores, beside)
+    if data.subjects.target:
+        add_risk(report, scores, contest.horizon)
+    else:
+        add_curves(report, scores, beside)
     return scores
 
 
-def _add_stability(report: Report, contest: Contest, validated: Validated, scores: Scores) -> None:
+def _add_stability(
+    report: Report, contest: Contest, validated: Validated, scores: Scores, by_set: dict[str, list[NDArray]]
+) -> None:
     data = contest.data
     if len(contest.folds) > 1:
         log.info("Repeating the cross-validation")
-    add_repeats(
-        report, scores, {scores.name: [scores.main["score"].to_numpy(), *contest.repeated()]}, contest.folds, {}
-    )
+    repeats = {scores.name: [scores.main["score"].to_numpy(), *contest.repeated()]} | by_set
+    add_repeats(report, scores, repeats, contest.folds, contest.settings.published)
     add_selection(report, validated.selected, validated.model.selected_features_, data.features.shape[1])
     if contest.settings.permutations:
         log.info("Training on %d permutations of the outcome", contest.settings.permutations)
@@ -94,7 +100,25 @@ def _add_apparent(report: Report, scores: Scores, model: Model, data: StudyData)
     )
 
 
+def _add_expression(report: Report, contest: Contest, model: Model) -> None:
+    data, logs = contest.data, contest.data.log_expression
+    if logs is None:
+        return
+    if data.gene_sets and not data.subjects.target:
+        genes = sorted({gene for own in data.gene_sets.values() for gene in own})
+        add_odds_ratios(report, logs.loc[contest.training, genes], contest.outcome[contest.training])
+    if normaliser := model.estimator.normaliser_:
+        after = model.estimator.normalised(data.features)[:, normaliser.start + normaliser.genes_]
+        batches = np.array([patient.batch for patient in data.subjects.cohort.patients])
+        add_normalisation(report, logs.iloc[:, normaliser.genes_].to_numpy(), after, batches)
+
+
 def _add_cautions(report: Report, data: StudyData) -> None:
+    if set(data.tables.changes) - {"baseline"}:
+        report.caution(
+            "Some features were measured during treatment, so the model is no pre-treatment test. Count survival "
+            "from that second sample."
+        )
     if data.recipe and "nuclei" in data.recipe.stages and data.recipe.settings["nuclei"]["model"] == "lite":
         report.caution(
             "Nuclei were found by lite, a small network that learned from colon tissue only and counts normal "
@@ -115,21 +139,24 @@ def _add_cautions(report: Report, data: StudyData) -> None:
 
 def run_study(settings: StudySettings, out: Path) -> Report:
     """Write the study's files to `out`."""
-    inputs, workers = [settings.cohort, settings.table], settings.threads or default_threads()
+    inputs, workers = settings.inputs, settings.threads or default_threads()
     protect_inputs(out, _TABLES, inputs)
     data = gather_study(settings)
     subjects, features, contest = data.subjects, data.features, Contest(settings, data, workers)
     log.info("Training on %d patients with %d features", contest.training.sum(), features.shape[1])
     validated = contest.validate()
     background = choose_background(validated.model.prepare(features[contest.training]), settings.seed)
-    model = Model(validated.model, background, subjects.label, data.recipe, data.encoding)
+    label = subjects.target.name if subjects.target else subjects.label
+    model = Model(validated.model, background, label, data.recipe, data.encoding, data.tables)
 
-    report = Report(f"Predicting {subjects.label}")
+    report = Report(f"Predicting {label}")
     add_flow(report, subjects)
     add_characteristics(report, subjects, data.markers)
-    scores = _add_comparisons(report, contest, validated)
+    log.info("Comparing with other models")
+    by_set = contest.by_gene_set()
+    scores = _add_comparisons(report, contest, validated, by_set)
     _add_apparent(report, scores, model, data)
-    _add_stability(report, contest, validated, scores)
+    _add_stability(report, contest, validated, scores, by_set)
     if subjects.endpoints:
         log.info("Fitting survival models")
         classes = f"predicted {subjects.classes[0]}", f"predicted {subjects.classes[1]}"
@@ -137,11 +164,16 @@ def run_study(settings: StudySettings, out: Path) -> Report:
     log.info("Explaining the model")
     explanation = explain(model, features, workers)
     add_explanations(report, scores, explanation, model.estimator.threshold_, settings.patients)
+    add_model_effects(report, model.estimator)
+    _add_expression(report, contest, model)
+    if settings.clusters:
+        add_clusters(report, scores, explanation, settings.seed)
     _add_cautions(report, data)
     report.methods += [*describe_study(settings, data, model), methods.statistics(scores)]
 
     report.data("predictions", prediction_table(subjects.cohort, scores.main))
     report.data("shap", shap_table(explanation))
+    report.data(Path(FEATURE_VALUES).stem, feature_table(explanation))
     folds = {"fold" + f"_{number}" * (number > 1): own for number, own in enumerate(contest.folds, 1)}
     report.data("folds", pd.DataFrame({"patient": features.index, **folds})[contest.training])
     protect_inputs(out, report.files, inputs)

@@ -1,21 +1,28 @@
 """Joins a cohort table with its slide files and feature table, accounting for every patient."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from pathomics.cohort.clinical import ClinicalTables
 from pathomics.cohort.patients import TRAINING, Cohort, read_cohort
 from pathomics.cohort.slide_features import FeatureFolder, Recipe
 from pathomics.cohort.subjects import Subjects
-from pathomics.cohort.table_features import Encoding, FeatureTable
+from pathomics.cohort.table_features import Encoding, FeatureTable, TablePlan
 from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.tables import folded
 from pathomics.learning.folds import set_aside
+from pathomics.omics.gene_sets import GeneSets, measured_in, read_gene_sets
 from pathomics.pipeline.outputs import announce_left_out
 from pathomics.pipeline.study_settings import StudySettings
+from pathomics.pipeline.table_inputs import TableInputs
 from pathomics.stats.discrimination import classes_of
 
+log = logging.getLogger(__name__)
 INTERNAL = "internal"
+_MOST_GENE_SETS = 100
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,9 @@ class StudyData:
     folder: FeatureFolder | None
     recipe: Recipe | None
     encoding: Encoding
+    tables: TablePlan
+    log_expression: pd.DataFrame | None
+    gene_sets: GeneSets
 
 
 def clinical_tables(cohort: Cohort, table: FeatureTable | None) -> ClinicalTables:
@@ -79,20 +89,98 @@ def _split(subjects: Subjects, share: float, seed: int) -> None:
         subjects.cohort.patients[row].cohort = INTERNAL
 
 
-def gather_study(settings: StudySettings) -> StudyData:
-    if settings.cohort is None or not (settings.features or settings.table):
-        raise PathomicsError("train needs cohort=TABLE, and features=DIR (from extract) or table=TABLE or both.")
+def _read_patients(settings: StudySettings) -> Cohort:
+    """Those who have the outcome, sorted, so that no result depends on the order of a table's rows."""
+    if settings.cohort is None or not (settings.features or settings.table or settings.expression or settings.clinical):
+        raise PathomicsError(
+            "train needs cohort=TABLE, and features=DIR (from extract), table=TABLE or expression=TABLE."
+        )
     label = settings.label_column
-    cohort = read_cohort(settings.cohort, settings.columns, label=label, positive=settings.positive)
+    is_optional = bool(settings.target) and not settings.label
+    cohort = read_cohort(
+        settings.cohort, settings.columns, label=label, positive=settings.positive, label_is_optional=is_optional
+    )
     _check_cohorts(cohort)
-    cohort.leave_out({patient.name: f"no {label}" for patient in cohort.patients if patient.label is None})
-    # Sorted, so that no result depends on the order of a table's rows.
+    if not settings.target:
+        cohort.leave_out({patient.name: f"no {label}" for patient in cohort.patients if patient.label is None})
     cohort.patients.sort(key=lambda patient: patient.name)
-    parts, folder, recipe, encoding = dict[str, pd.DataFrame](), None, None, Encoding()
+    return cohort
+
+
+def _plan_tables(
+    settings: StudySettings, inputs: TableInputs, cohort: Cohort, sets: GeneSets
+) -> tuple[Encoding, TablePlan]:
+    training, outcomes = _training_names(cohort), settings.outcome_columns
+    encoding, plan = (
+        Encoding(),
+        TablePlan(timepoints=settings.timepoints, changes=settings.changes * bool(settings.timepoints)),
+    )
+    if inputs.table:
+        encoding = inputs.table.learn_encoding(inputs.table.choose(settings.table_columns, outcomes), training)
+    if inputs.clinical:
+        columns = inputs.clinical.choose(settings.clinical, outcomes, "clinical")
+        plan = replace(plan, clinical=inputs.clinical.learn_encoding(columns, training))
+    if inputs.expression:
+        genes, raw = list(inputs.expression.values.columns), settings.counts == "vst"
+        if raw and inputs.expression.scale != "counts":
+            raise PathomicsError(
+                f"counts=vst needs raw counts, but {settings.expression} holds {inputs.expression.scale} values."
+            )
+        if sets and not raw:
+            genes = sorted({gene for own in sets.values() for gene in own})
+        if held := sorted(set(map(folded, outcomes)).intersection(map(folded, inputs.expression.values.columns))):
+            raise PathomicsError(
+                f"{settings.expression} also holds the outcome ({listing(held)}). Keep only genes in it."
+            )
+        batches = sorted({one.batch for one in cohort.patients if one.cohort == TRAINING} - {""})
+        plan = replace(plan, genes=genes, scale=inputs.expression.scale, raw_counts=raw, batches=batches * raw)
+    return encoding, plan
+
+
+def _gene_sets(settings: StudySettings, inputs: TableInputs) -> GeneSets:
+    if not (settings.gene_sets and inputs.expression):
+        return {}
+    listed = read_gene_sets(settings.gene_sets)
+    sets = measured_in(listed, inputs.expression.values.columns)
+    if not 0 < len(sets) <= _MOST_GENE_SETS:
+        raise PathomicsError(
+            f"{len(sets)} sets of {settings.gene_sets} have a measured gene, and train compares 1 to "
+            f"{_MOST_GENE_SETS}. Check the symbols, or choose fewer."
+        )
+    if absent := sorted({gene for own in listed.values() for gene in own}.difference(inputs.expression.values.columns)):
+        log.warning("Genes of the sets that were not measured: %s", listing(absent))
+    return sets
+
+
+def _joined(parts: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    features = pd.concat(parts.values(), axis=1)
+    if features.columns.has_duplicates or features.columns.empty:
+        clash = listing(features.columns[features.columns.duplicated()], 3) or "none at all"
+        raise PathomicsError(
+            f"The features need names of their own, but there are: {clash}. Choose with table_columns=."
+        )
+    return features
+
+
+def gather_study(settings: StudySettings) -> StudyData:
+    cohort = _read_patients(settings)
     table = FeatureTable(settings.table, settings.columns) if settings.table else None
-    if table:
-        columns = table.choose(settings.table_columns, settings.outcome_columns)
-        table.match(cohort)
+    inputs = TableInputs.matched(
+        cohort,
+        settings.columns,
+        table,
+        clinical=bool(settings.clinical),
+        expression=settings.expression,
+        scale=settings.expression_scale,
+    )
+
+    def subjects() -> Subjects:
+        _training_names(cohort)
+        return Subjects.of(cohort, clinical_tables(cohort, table), settings, settings.target)
+
+    if target := subjects().target:
+        cohort.leave_out(dict.fromkeys(target.values.index[np.isnan(target.times)], f"no {target.name} time or status"))
+    parts, folder, recipe = dict[str, pd.DataFrame](), None, None
     if settings.features:
         folder = FeatureFolder.at(settings.features)
         folder.match(cohort)
@@ -100,25 +188,17 @@ def gather_study(settings: StudySettings) -> StudyData:
         recipe = folder.learn_recipe(cohort, settings.families, settings.min_tumour_nuclei)
         pooled = folder.read(cohort, recipe, str(folder.files[cohort.patients[0].slides[0]]))
         parts |= {family: pooled.filter(regex=f"^{family}-") for family in recipe.families}
-    _training_names(cohort)
     if settings.split:
-        _split(Subjects.of(cohort, clinical_tables(cohort, table), settings), settings.split, settings.seed)
-    if table:
-        encoding = table.learn_encoding(columns, _training_names(cohort))
-        parts["table"] = table.encode(encoding, cohort.names)
-    features = pd.concat(parts.values(), axis=1)
-    if features.columns.has_duplicates or features.columns.empty:
-        clash = listing(features.columns[features.columns.duplicated()], 3) or "none at all"
-        raise PathomicsError(
-            f"The features need names of their own, but there are: {clash}. Choose with table_columns=."
-        )
-    features = features if recipe else without_empty_rows(cohort, features)
-    _training_names(cohort)
+        _split(subjects(), settings.split, settings.seed)
+    sets = _gene_sets(settings, inputs)
+    encoding, plan = _plan_tables(settings, inputs, cohort, sets)
+    parts |= inputs.features(cohort, encoding, plan)
+    features = _joined(parts) if recipe else without_empty_rows(cohort, _joined(parts))
     tables = clinical_tables(cohort, table)
     markers = pd.DataFrame({name: tables.numbers(name, "markers") for name in settings.markers}, features.index)
-    subjects = Subjects.of(cohort, tables, settings)
     if strangers := [name for name in settings.patients if name not in features.index]:
         raise PathomicsError(f"patients= names {listing(strangers)}, who are not in the study. Check the ids.")
     announce_left_out(cohort)
     sources = {name: list(part.columns) for name, part in parts.items()}
-    return StudyData(subjects, features, sources, markers, folder, recipe, encoding)
+    logs = inputs.expression.logs.loc[cohort.names] if inputs.expression else None
+    return StudyData(subjects(), features, sources, markers, folder, recipe, encoding, plan, logs, sets)

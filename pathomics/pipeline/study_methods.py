@@ -2,6 +2,8 @@
 
 from pathomics.cohort.slide_features import Recipe
 from pathomics.learning.model import Model
+from pathomics.learning.risk import RiskModel
+from pathomics.omics.expression import LOG_SCALES
 from pathomics.pipeline.study_data import StudyData
 from pathomics.pipeline.study_settings import StudySettings
 from pathomics.report.words import joined
@@ -17,8 +19,16 @@ _MEMBERS = {
     "pca": "logistic regression on principal components",
     "svm": "a support vector machine with a radial kernel",
     "boosting": "gradient boosting with 100 trees",
+    "cox": "Cox regression with the LASSO's penalty",
+    "survival_forest": "a random survival forest of 1,000 trees with log-rank splits",
 }
-_SELECTORS = {"lasso": "on the LASSO's path"}
+_UNTUNED = {"forest", "boosting", "survival_forest"}
+_SELECTORS = {
+    "lasso": "on the LASSO's path",
+    "lasso_cox": "on the path of LASSO-Cox",
+    "shap": "by a mean absolute SHAP value of 0.01 or more in gradient boosting",
+    "minimal_depth": "by a minimal depth below the mean in a survival forest",
+}
 
 
 def _slides(recipe: Recipe, sources: dict[str, list[str]]) -> str:
@@ -36,11 +46,23 @@ def _slides(recipe: Recipe, sources: dict[str, list[str]]) -> str:
     return f"{text} Each patient's slides were pooled into {described}."
 
 
-def _features(data: StudyData) -> str:
+def _features(settings: StudySettings, data: StudyData) -> str:
     sentences = [_slides(data.recipe, data.sources)] if data.recipe else []
-    if columns := list(data.encoding):
-        named = joined(columns) if len(columns) <= 12 else f"{len(columns):,} columns"
-        sentences.append(f"A table gave {len(data.sources['table']):,} features, from {named}.")
+    plan = data.tables
+    for source, columns in (("A table", list(data.encoding)), ("The cohort table", list(plan.clinical))):
+        if columns:
+            sentences.append(f"{source} gave {joined(columns) if len(columns) <= 12 else f'{len(columns):,} columns'}.")
+    if plan.timepoints:
+        kinds = joined([kind.replace("_", " ") for kind in plan.changes])
+        sentences.append(f"Values measured at both {joined(plan.timepoints)} entered as {kinds}.")
+    if plan.raw_counts:
+        corrected = " corrected by ComBat-seq without labels and" * (len(plan.batches) > 1)
+        kept = f" The {settings.top_genes:,} that varied most within batches were kept." if settings.top_genes else ""
+        sentences.append(f"Counts of {len(plan.genes):,} genes were{corrected} transformed by DESeq2's VST.{kept}")
+    elif plan.genes:
+        sentences.append(f"{len(plan.genes):,} genes entered as {LOG_SCALES[str(plan.scale)]}.")
+    if data.gene_sets:
+        sentences.append("Each gene set was standardised and scored by L2-penalised logistic regression with C = 1.")
     return " ".join(sentences)
 
 
@@ -57,12 +79,18 @@ def _model(settings: StudySettings, model: Model) -> str:
         if len(own.members) > 1
         else f" The score comes from {members}"
     )
-    text += ", with settings chosen by inner cross-validation." if own.tune else ", without tuning."
+    text += (
+        ", with settings chosen by inner cross-validation."
+        if own.tune and not _UNTUNED.issuperset(own.members)
+        else ", without tuning."
+    )
     rule = (
         f"was the highest with a sensitivity of {settings.sensitivity:g}"
         if settings.sensitivity
         else "maximised Youden's index"
     )
+    if isinstance(model.estimator, RiskModel):
+        rule += f" for an event by {model.estimator.horizon:g}"
     text += f" The threshold {rule}, and probabilities come from Platt's scaling, both on out-of-fold scores."
     return f"{text} SHAP values are interventional, against {len(model.background):,} training patients."
 
@@ -74,10 +102,12 @@ def _validation(settings: StudySettings, data: StudyData) -> str:
         if settings.split
         else ""
     )
-    text += (
-        f"Training patients were scored by stratified {settings.folds}-fold "
-        f"cross-validation{', keeping groups whole' * grouped} (seed {settings.seed}). "
+    folds = (
+        f"cross-validation on the folds of {settings.fold_table.name}"
+        if settings.fold_table
+        else f"stratified {settings.folds}-fold cross-validation"
     )
+    text += f"Training patients were scored by {folds}{', keeping groups whole' * grouped} (seed {settings.seed}). "
     text += (
         "Every step, including selection, tuning, threshold and calibration, was fitted without the held-out fold, "
         "and all models were compared on the same folds."
@@ -88,4 +118,4 @@ def _validation(settings: StudySettings, data: StudyData) -> str:
 
 
 def describe_study(settings: StudySettings, data: StudyData, model: Model) -> list[str]:
-    return [f"{_features(data)} {_model(settings, model)}", _validation(settings, data)]
+    return [f"{_features(settings, data)} {_model(settings, model)}", _validation(settings, data)]

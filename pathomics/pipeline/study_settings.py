@@ -7,9 +7,11 @@ from typing import Any
 
 from pathomics.cohort.settings import CohortSettings
 from pathomics.core.errors import PathomicsError, listing
-from pathomics.core.settings import check_choice, check_families, check_range
+from pathomics.core.settings import SCALES, check_choice, check_families, check_range
 
-COMPARISONS = ("members", "logistic", "svm", "sources")
+COMPARISONS = ("members", "logistic", "svm", "sources", "gene_sets", "pca")
+CHANGES = ("baseline", "on_treatment", "difference", "fold_change")
+_SURVIVAL_MEMBERS, _SURVIVAL_SELECTORS = {"cox", "survival_forest"}, ("lasso_cox", "minimal_depth")
 
 
 @dataclass
@@ -27,8 +29,17 @@ class LearnerSettings:
     def __post_init__(self) -> None:
         check_range("learner.n_selected", self.n_selected, 1, 100_000)
         check_range("learner.clip_sd", self.clip_sd, 1, 1000)
+        check_choice(
+            "learner.selector", self.selector, _SURVIVAL_SELECTORS if self.predicts_survival else ("lasso", "shap")
+        )
+        if "pca" in self.members or (self.predicts_survival and (len(self.members) > 1 or self.oversample)):
+            raise PathomicsError("pca is for compare= only, and a survival learner has one member and no oversampling.")
         if "svm" in self.members and (self.n_selected or math.inf) > 50:
             raise PathomicsError("An SVM's SHAP values are out of reach beyond 50 features. Lower learner.n_selected=.")
+
+    @property
+    def predicts_survival(self) -> bool:
+        return bool(_SURVIVAL_MEMBERS.intersection(self.members))
 
 
 @dataclass
@@ -37,21 +48,37 @@ class StudySettings(CohortSettings):
 
     `split` is the share of the training patients to set aside. The threshold is Youden's unless a `sensitivity` is
     wanted. `patients` are those who get a waterfall plot.
+
+    A survival learner predicts the endpoint `target`, by default the first. Its threshold is for the time `horizon`,
+    by default one year.
     """
 
     features: Path | None = None
     table_columns: list[str] = field(default_factory=list)
+    clinical: list[str] = field(default_factory=list)
+    timepoints: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=lambda: list(CHANGES))
+    expression: Path | None = None
+    expression_scale: str | None = None
+    counts: str = "log_cpm"
+    top_genes: int | None = 2000
+    gene_sets: Path | None = None
+    target: str | None = None
+    horizon: float | None = None
     families: list[str] | None = None
     min_tumour_nuclei: int = 20
     split: float | None = None
     folds: int = 5
     repeats: int = 5
+    fold_table: Path | None = None
     permutations: int = 0
     seed: int = 0
     sensitivity: float | None = None
-    compare: list[str] = field(default_factory=lambda: list(COMPARISONS[:4]))
+    compare: list[str] = field(default_factory=lambda: list(COMPARISONS[:5]))
     markers: list[str] = field(default_factory=list)
     patients: list[str] = field(default_factory=list)
+    published: dict[str, float] = field(default_factory=dict)
+    clusters: bool = False
     learner: LearnerSettings = field(default_factory=LearnerSettings)
 
     def __post_init__(self) -> None:
@@ -67,6 +94,36 @@ class StudySettings(CohortSettings):
         check_range("sensitivity", self.sensitivity, 0.01, 1)
         for name in self.compare:
             check_choice("compare", name, COMPARISONS)
+        for name in self.changes or [""]:
+            check_choice("changes", name, CHANGES)
+        check_choice("expression_scale", self.expression_scale, (None, *SCALES))
+        check_choice("counts", self.counts, ("log_cpm", "vst"))
+        check_range("top_genes", self.top_genes, 10, 1e6)
+        check_range("horizon", self.horizon, 1e-6, 1e9)
+        self._check_combinations()
+
+    def _check_combinations(self) -> None:
+        if self.timepoints and (len(self.timepoints) != 2 or not self.table):
+            raise PathomicsError(
+                "timepoints= needs table=, and the two words that mark its columns, such as [pre,week6]."
+            )
+        if not self.expression and (self.gene_sets or self.counts == "vst" or "pca" in self.compare):
+            raise PathomicsError("These settings work on gene expression. Give expression=TABLE.")
+        if "gene_sets" in self.compare and self.published and not self.gene_sets:
+            raise PathomicsError("This experiment compares gene sets. Give gene_sets=GMT.")
+        if self.learner.predicts_survival:
+            if not self.endpoints:
+                raise PathomicsError("A survival learner needs its target: 'endpoints={OS:[TIME,EVENT]}'.")
+            self.target = self.target or next(iter(self.endpoints))
+            check_choice("target", self.target, self.endpoints)
+        elif self.target:
+            raise PathomicsError(
+                "target= needs learner=lasso_cox or learner=survival_forest. A label is named with label=."
+            )
+
+    @property
+    def inputs(self) -> list[Path | None]:
+        return [self.cohort, self.table, self.expression, self.fold_table]
 
 
 @dataclass

@@ -92,24 +92,21 @@ def labelled_rows(names: Sequence[str], row_inches: float = 0.28) -> tuple[Figur
 def bars(values: "pd.Series", label: str, form: str = "%.3f") -> Figure:
     figure, axes = labelled_rows(list(values.index), 0.24)
     axes.bar_label(axes.barh(range(len(values)), values, 0.65, color=BLUE), fmt=form, padding=3)
-    axes.margins(x=0.12)
+    axes.margins(x=0.2 if values.min() < 0 else 0.12)
     axes.set_xlabel(label)
     return figure
 
 
-def matrix(values: "pd.DataFrame", label: str, *, limit: float | None = None, numbered: bool = False) -> Figure:
-    """Signed values as colours. With `numbered`, the columns are the rows again and go by number."""
-    names = [f"{name} [{place}]" if numbered else str(name) for place, name in enumerate(values.index, 1)]
-    figure, axes = labelled_rows(names, 0.3)
+def matrix(values: "pd.DataFrame", label: str, *, limit: float | None = None, columns_are: str = "") -> Figure:
+    """Signed values as colours. The columns go by number; without `columns_are`, they are the rows again."""
+    figure, axes = labelled_rows(
+        [name + f" [{place}]" * (not columns_are) for place, name in enumerate(values.index, 1)], 0.3
+    )
     cells = values.to_numpy(float)
     limit = limit or float(np.nanmax(np.abs(cells), initial=1e-9))
     image = axes.imshow(cells, DIVERGING, vmin=-limit, vmax=limit, aspect="auto")
-    if numbered:
-        axes.set_xticks(range(len(names)), [str(place + 1) for place in range(len(names))])
-    else:
-        labels = [wrapped(str(name), 34) for name in values.columns]
-        axes.set_xticks(range(len(labels)), labels, rotation=90, fontsize=7)
-        figure.set_figheight(figure.get_figheight() + 0.06 * min(max(map(len, labels)), 34))
+    axes.set_xticks(range(cells.shape[1]), [str(place + 1) for place in range(cells.shape[1])])
+    axes.set_xlabel(columns_are)
     for (row, column), value in np.ndenumerate(cells):
         text = "" if np.isnan(value) else f"{value:.2f}".replace("-", "\N{MINUS SIGN}")
         colour = "white" if abs(value) > 0.7 * limit else "black"

@@ -28,7 +28,7 @@ def _draw_curves(axes: Axes, table: Axes, curves: Curves, unit: str) -> None:
     locator = MaxNLocator(6, steps=[1, 1.2, 2, 3, 6, 10] if "month" in unit else [1, 2, 5, 10], integer=longest > 5)
     ticks = [tick for tick in locator.tick_values(0, longest) if 0 <= tick <= longest]
     for row, (name, (times, events)) in enumerate(curves.groups.items()):
-        style = dict(LINES[row], linewidth=1.3)
+        style: dict = LINES[row] | {"linewidth": 1.3}
         if len(times):
             curve = kaplan_meier(times, events)
             steps = np.concatenate([[0], curve["time"], [times.max()]])

@@ -62,3 +62,25 @@ def glas(folder: Path) -> Path:
     }
     pd.DataFrame(columns).to_csv(path := folder / "glas.csv", index=False)
     return path
+
+
+def kim(folder: Path) -> list[str]:
+    """Counts of 45 gastric patients on pembrolizumab."""
+    tables = DATA / "tables/kim2018_gastric"
+    return [f"cohort={tables / 'clinical_joined.csv'}", f"expression={tables / 'counts.txt.gz'}"]
+
+
+def stomach_survival(folder: Path) -> list[str]:
+    """Overall survival in TCGA's stomach cancers, in days, from 607 H&E features."""
+    table = DATA / "tables/hif_tcga/stad.hifs.csv.gz"
+    outcome = ["endpoints={OS:[os_time,os]}", "horizon=365", "columns.patient=bcr_patient_barcode"]
+    return [f"cohort={table}", f"table={table}", "table_columns=[*_HE*]", *outcome]
+
+
+def simulated_counts(patients: int, genes: list[str], seed: int = 0) -> pd.DataFrame:
+    """Negative binomial counts with a row a patient, unequal depths, and no signal."""
+    rng = np.random.default_rng(seed)
+    means = np.exp(rng.normal(5, 1.5, len(genes)) + rng.normal(0, 0.3, (patients, 1)))
+    sizes = 1 / (0.1 + 3 / means.mean(axis=0))
+    names = pd.Index([f"p{number:03d}" for number in range(patients)], name="patient")
+    return pd.DataFrame(rng.negative_binomial(sizes, sizes / (sizes + means)), names, genes)

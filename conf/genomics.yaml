@@ -1,0 +1,4 @@
+defaults:
+  - genomics_schema
+  - common
+  - _self_

@@ -1,0 +1,4 @@
+name: lasso_cox
+members: [cox]
+selector: lasso_cox
+n_selected: 30
