@@ -74,7 +74,7 @@ def run(config: Config, out: Path) -> None:
         log.info("\n$ pathomics %s %s", name, shlex.join(arguments))
         if subprocess.run([sys.executable, "-m", f"pathomics.{name}", *arguments], check=False).returncode:
             raise PathomicsError(f"The demo stopped at {name}, for the reason above.")
-    log.info("\nDone, on synthetic slides. Look at %s and %s.", out / "features" / "pictures", out / "study")
+    log.info("\nDone, on synthetic slides. Open %s and %s.", out / "study/report.html", out / "prediction/report.html")
 
 
 def main() -> None:

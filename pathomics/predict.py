@@ -2,10 +2,11 @@
 
 pathomics predict model=study slide=new.svs out=prediction
 pathomics predict model=study cohort=new_hospital.csv
-pathomics predict model=study features=features/
+pathomics predict model=study features=features/ slides=slides/     slides= only adds close-ups
 pathomics predict model=study table=clinical.csv
 """
 
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class _Inputs:
     slide: str | None = None
     cohort: Path | None = None
     features: Path | None = None
+    slides: str | None = None
     table: Path | None = None
     expression: Path | None = None
     expression_scale: str | None = None
@@ -94,6 +96,7 @@ def run(config: Config, out: Path) -> None:
         jobs = gather_jobs(config.slide, config.cohort, config.columns, config.roi, config.mpp)
         cohort = patients_of(config.cohort, config.columns, [job.slide_id for job in jobs])
         weights = {"nuclei": config.nuclei.weights, "encoder": config.encoder.weights}
+        cohort.paths |= {unicodedata.normalize("NFC", job.slide_id): job.path for job in jobs}
         plan = prediction.plan_like(
             model.recipe, jobs, out / "features", part_of(config, ComputeSettings), weights, config.overwrite
         )
@@ -108,6 +111,7 @@ def run(config: Config, out: Path) -> None:
         if config.expression and not (names or config.cohort):
             names = sample_names(config.expression, model.tables.genes)
         cohort = patients_of(config.cohort, config.columns, names)
+    cohort.look_for_slides(config.slides)
     tables = TableInputs.matched(
         cohort,
         config.columns,

@@ -54,7 +54,10 @@ def test_predict_gives_the_same_from_slides_and_features_as_train(demo, tmp_path
             table(folder / name).set_index("patient").loc["synthetic-15"]
             for folder in (demo / "study", tmp_path / "slide", tmp_path / "features")
         ]
-        rows = [row.drop(["cohort", "response"], errors="ignore").astype(float) for row in rows]
+        rows = [
+            row.drop(["cohort", "response", "outside_training", "why_outside"], errors="ignore").astype(float)
+            for row in rows
+        ]
         np.testing.assert_allclose(rows[1:], [rows[0]] * 2, atol=1e-12)
 
 

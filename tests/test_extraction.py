@@ -8,6 +8,7 @@ from PIL import Image
 import pathomics
 from pathomics import PathomicsError, load_features
 from pathomics.core.errors import NoTissueError
+from pathomics.features.density import embed_density
 from pathomics.features.names import POOLED
 from pathomics.features.pooling import pool_column
 from pathomics.pipeline.jobs import SlideJob
@@ -106,7 +107,7 @@ def test_each_type_has_its_own_colour_in_the_density_map(tmp_path, monkeypatch):
     rgb = encode_maps(discs(SHAPE, centres), 1 + (columns >= 256) + 2 * (rows >= 256))
     pictures = []
     monkeypatch.setattr(
-        "pathomics.pipeline.extractor.embed_density", lambda picture, *_: pictures.append(picture) or np.zeros(2)
+        "pathomics.pipeline.extractor.embed_density", lambda *given: pictures.append(given[1]) or embed_density(*given)
     )
     with extract(write_slide(tmp_path / "a.svs", rgb), tmp_path, families=["pSCSD"]) as slide:
         np.testing.assert_array_equal(slide.density.sum(axis=2), np.ones((8, 8)))

@@ -16,12 +16,14 @@ from pathomics.pipeline.jobs import SlideJob, check_jobs
 from pathomics.slides.names import find_slides
 
 _PATH_KEYS = re.compile(
-    r"slide|cohort|out|roi|features|table|model|predictions|expression|gene_sets|estimate|estimate_genes|feature_values|fold_table|nuclei\.(weights|files)|encoder\.weights"
+    r"slides?|cohort|out|roi|features|table|model|predictions|expression|gene_sets|estimate|estimate_genes|feature_values|fold_table|nuclei\.(weights|files)|encoder\.weights"
 )
-_TEXT_KEYS = re.compile(r"label|target|columns\.\w+")
+_TEXT_KEYS = re.compile(r"label|target|encoder\.name|columns\.\w+")
 _LIST_KEYS = re.compile(
     r"table_columns|positive|regions\.(classes|exclude)|patients|measurements|markers|covariates|categorical|scores|clinical|cohorts|timepoints|endpoints\..+"
 )
+#: The keys under these are the user's own, and Hydra adds new keys only with a plus.
+_OPEN_KEYS = re.compile(r"(endpoints|published|encoder\.options)(\..+)?")
 _SWEEP_FLAGS = ("-m", "--multirun")
 _SWEEP_STARTS = ("hydra.mode=MULTIRUN", "shard=all/", "cluster=slurm")
 #: Sweeping these divides one piece of work, so their jobs share the output folder.
@@ -97,8 +99,7 @@ def for_hydra(arguments: list[str], default_out: str) -> tuple[list[str], Path]:
     for argument in _rejoined(arguments):
         key, is_override, value = argument.partition("=")
         if is_override and not key.startswith("-"):
-            # The names of endpoints are the user's own, and Hydra adds new keys only with a plus.
-            overrides["++" * (key.split(".")[0] == "endpoints") + key] = _rewrite(key.lstrip("+"), value, sweeping)
+            overrides["++" * (bool(_OPEN_KEYS.fullmatch(key))) + key] = _rewrite(key.lstrip("+"), value, sweeping)
             if key == "out":
                 out = value[1:-1] if _is_quoted(value) else _split_paths(value)[0] if sweeping else value
         elif argument.startswith("~"):

@@ -12,6 +12,7 @@ from pathomics.cohort.labels import read_labels
 from pathomics.cohort.slides import Columns, slide_rows
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.tables import Table, folded, read_table
+from pathomics.slides.names import find_slides
 
 log = logging.getLogger(__name__)
 TRAINING = "train"
@@ -41,12 +42,18 @@ class Patient:
 
 @dataclass
 class Cohort:
-    """`listed` names everyone in the table, whether left out or not."""
+    """`listed` names everyone in the table, whether left out or not. `paths` are the slides' files, by id."""
 
     patients: list[Patient]
     left_out: list[LeftOut] = field(default_factory=list)
     table: Table | None = None
     listed: frozenset[str] = frozenset()
+    paths: dict[str, Path] = field(default_factory=dict)
+
+    def look_for_slides(self, pattern: str | None) -> None:
+        """Those of a file, folder or glob come before the table's."""
+        if pattern:
+            self.paths |= {unicodedata.normalize("NFC", path.stem): path for path in find_slides(pattern)}
 
     @property
     def names(self) -> list[str]:
@@ -114,7 +121,9 @@ def read_cohort(
     cohort_column = columns.find(table, "cohort")
     lists_slides = any(slide.slide_id for slide in slides)
     rows_of: dict[str, list[int]] = defaultdict(list)
-    cohort = Cohort([], table=table, listed=frozenset(names))
+    cohort = Cohort(
+        [], table=table, listed=frozenset(names), paths={one.slide_id: one.path for one in slides if one.path}
+    )
     for row, (name, slide) in enumerate(zip(names, slides, strict=True)):
         if slide.excluded:
             cohort.left_out.append(LeftOut(name, slide.slide_id, f"excluded in the table: {slide.excluded}"))

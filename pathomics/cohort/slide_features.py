@@ -2,18 +2,18 @@
 
 import logging
 import unicodedata
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pathomics.cohort.patients import Cohort, LeftOut
+from pathomics.cohort.patients import Cohort, LeftOut, Patient
 from pathomics.core.errors import PathomicsError, listing
-from pathomics.core.settings import FAMILIES
+from pathomics.core.settings import FAMILIES, EncoderSettings
 from pathomics.store.reader import SlideFile
 from pathomics.store.stages import differences, stages_for
 from pathomics.store.summary import summarise
@@ -37,26 +37,46 @@ class Recipe:
                 f"{slide.path} has no {listing(absent)}. Run extract again to add it, or train with families=[...]."
             )
         stages, settings = slide.stages, slide.settings
-        used = {name: stages[name].settings for name in stages_for(families, settings["encoder"]["name"])}
+        used = {name: stages[name].settings for name in stages_for(families, slide.encoder)}
         return cls(list(families), settings | {"families": list(families)}, used, min_tumour_nuclei)
+
+    @property
+    def encoder(self) -> str:
+        return EncoderSettings(**self.settings["encoder"]).key
 
     @property
     def uses_roi(self) -> bool:
         return self.stages["mask"]["roi"]
 
     def differences(self, other: "Recipe") -> list[str]:
-        ours, theirs = (
-            {key: value for stage in one.stages.values() for key, value in stage.items()} for one in (self, other)
+        # Both an encoder and the density map have encoder.weights, so stages are compared one by one.
+        ours, theirs = ({name.partition(":")[0]: stage for name, stage in one.stages.items()} for one in (self, other))
+        changes = (change for name in ours | theirs for change in differences(ours.get(name, {}), theirs.get(name, {})))
+        return list(dict.fromkeys(changes))
+
+
+class Quality(NamedTuple):
+    """Of a patient's slides: the sums, the worst sharpness and the coarsest native pixel size."""
+
+    tumour_nuclei: float
+    area_mm2: float
+    sharpness: float
+    mpp: float
+
+    @classmethod
+    def of(cls, slides: Sequence[SlideFile]) -> "Quality":
+        rows = np.array(
+            [(one.type_counts.get("tumour", np.nan), one.area_mm2, one.sharpness, one.mpp) for one in slides]
         )
-        return differences(ours, theirs)
+        return cls(rows[:, 0].sum(), rows[:, 1].sum(), rows[:, 2].min(), rows[:, 3].max())
 
 
 class FeatureFolder:
     def __init__(self, path: Path, files: Sequence[Path]) -> None:
         self.path = path
         self.files = {unicodedata.normalize("NFC", file.stem): file for file in files}
-        #: For each patient who has been read: the coarsest native pixel size of their slides.
-        self.pixel_sizes: dict[str, float] = {}
+        #: For each patient who has been read.
+        self.quality: dict[str, Quality] = {}
 
     @classmethod
     def at(cls, path: Path) -> "FeatureFolder":
@@ -82,23 +102,46 @@ class FeatureFolder:
                 )
             patient.slides = [slide for slide in patient.slides if slide in self.files]
 
-    def learn_recipe(self, cohort: Cohort, families: Sequence[str] | None, min_tumour_nuclei: int) -> Recipe:
-        """That of the first slide. By default it has every family that any slide has."""
+    def learn_recipe(
+        self,
+        cohort: Cohort,
+        families: Sequence[str] | None,
+        min_tumour_nuclei: int,
+        encoder: str | None = None,
+        *,
+        default: Sequence[str] = FAMILIES,
+    ) -> Recipe:
+        """That of the first slide. Without `families`, it has each of `default` that any slide has."""
         paths = [self.files[slide] for patient in cohort.patients for slide in patient.slides]
         if families is None:
             families = []
             for path in paths:
                 with SlideFile(path) as slide:
                     families += slide.families
+            families = [family for family in families if family in default] or families
         with SlideFile(paths[0]) as first:
+            if encoder:
+                keys = [key for key in (encoder, EncoderSettings(encoder, library="timm").key) if key in first.encoders]
+                if not keys:
+                    raise PathomicsError(
+                        f"{first.path} has no embeddings of {encoder}, but of: {listing(first.encoders)}."
+                    )
+                first.use_encoder(keys[0])
             return Recipe.of(first, [family for family in FAMILIES if family in families], min_tumour_nuclei)
+
+    @contextmanager
+    def opened(self, patient: Patient, recipe: Recipe) -> Iterator[list[SlideFile]]:
+        with ExitStack() as stack:
+            yield [
+                stack.enter_context(SlideFile(self.files[slide])).use_encoder(recipe.encoder)
+                for slide in patient.slides
+            ]
 
     def read(self, cohort: Cohort, recipe: Recipe, reference: str) -> pd.DataFrame:
         """A row a patient, leaving out those with too little to describe. `reference` says where `recipe` is from."""
         rows, reasons, owners = {}, {}, dict[str, str]()
         for patient in cohort.patients:
-            with ExitStack() as stack:
-                slides = [stack.enter_context(SlideFile(self.files[slide])) for slide in patient.slides]
+            with self.opened(patient, recipe) as slides:
                 for slide in slides:
                     if changes := Recipe.of(slide, recipe.families, 0).differences(recipe):
                         raise PathomicsError(
@@ -115,14 +158,14 @@ class FeatureFolder:
                     reasons[patient.name] = reason
                 else:
                     rows[patient.name] = features
-                    self.pixel_sizes[patient.name] = max(slide.mpp for slide in slides)
+                    self.quality[patient.name] = Quality.of(slides)
         cohort.leave_out(reasons)
         names = next(iter(rows.values())).index if rows else []
         return pd.DataFrame(np.array(list(rows.values())).reshape(len(rows), len(names)), list(rows), names)
 
 
 def _pooled(slides: list[SlideFile], families: list[str]) -> pd.Series:
-    if len(slides) > 1:
+    if len(slides) > 1 or not slides[0].summary_is_current:
         return pd.Series(summarise(slides, families))
     summary = slides[0].summary
     return summary[summary.index.str.startswith(tuple(f"{family}-" for family in families))]
@@ -134,6 +177,6 @@ def _too_little(slides: list[SlideFile], recipe: Recipe) -> str | None:
         count = sum(slide.type_counts[kind] for slide in slides)
         if count < recipe.min_tumour_nuclei:
             return f"{count} {kind} nuclei, fewer than min_tumour_nuclei={recipe.min_tumour_nuclei}"
-    if "pMENV" in recipe.families and not any(len(slide.file["coords"]) for slide in slides):
+    if "pMENV" in recipe.families and not any(len(slide.patches()) for slide in slides):
         return "too little tissue for one patch"
     return None

@@ -106,13 +106,12 @@ def _member_values(member: BaseEstimator, points: NDArray, background: NDArray, 
 
 def explain(model: Model, features: pd.DataFrame, threads: int | None = None) -> Explanation:
     """SHAP values of the score, for rows that have the model's features as columns."""
-    learner, names = model.estimator, model.estimator.selected_features_
-    normalised, background = learner.normalised(model.ordered(features)), np.array(model.background, order="C")
-    points = learner.preparation_.transform(normalised)
+    learner, features = model.estimator, model.ordered(features)
+    points, background = learner.prepare(features), np.array(model.background, order="C")
     with Threads(threads) as pool:
         values = [_member_values(member, points, background, pool) for member in learner.fitted_members.values()]
     return Explanation(
-        pd.DataFrame(np.mean(values, axis=0), features.index, names),
+        pd.DataFrame(np.mean(values, axis=0), features.index, learner.selected_features_),
         float(learner.score_prepared(background).mean()),
-        pd.DataFrame(normalised[:, learner.preparation_.selected_], features.index, names),
+        learner.selected_values(features),
     )

@@ -12,7 +12,7 @@ from shapely import MultiPolygon
 if TYPE_CHECKING:
     from pathomics.features.encoder import Encoder
 
-_STRIDE_CELLS = 16
+STRIDE_CELLS = 16
 
 #: The types drawn as red, green and blue.
 CHANNELS = ("tumour", "lymphocyte", "stroma")
@@ -55,12 +55,26 @@ def count_nuclei(
     return DensityMap(counts, cover, origin, cell_px)
 
 
-def embed_density(picture: NDArray[np.uint8], cover: NDArray[np.float32], encoder: "Encoder") -> NDArray[np.float32]:
-    """ResNet50's activations on the picture, averaged by the tissue that lies under each."""
-    padding = [(_PADDING_CELLS, _PADDING_CELLS + -side % _STRIDE_CELLS) for side in cover.shape]
+@dataclass(frozen=True)
+class DensityRegions:
+    """ResNet50's activations on the picture, wherever there is tissue under them. `centres` are in level-0 pixels."""
+
+    centres: NDArray[np.float64]
+    weights: NDArray[np.float64]
+    activations: NDArray[np.float32]
+
+    @property
+    def embedding(self) -> NDArray[np.float32]:
+        return np.average(self.activations, 0, self.weights).astype(np.float32)
+
+
+def embed_density(density: DensityMap, picture: NDArray[np.uint8], encoder: "Encoder") -> DensityRegions:
+    padding = [(_PADDING_CELLS, _PADDING_CELLS + -side % STRIDE_CELLS) for side in density.cover.shape]
     ((activations,),) = encoder.maps([np.pad(picture, [*padding, (0, 0)])])
-    channels, rows, columns = activations.shape
+    _, rows, columns = activations.shape
     # An activation is centred on the first cell of its stride, not on the middle one.
-    centred = np.roll(np.pad(cover, padding), _STRIDE_CELLS // 2, (0, 1))
-    weights = centred.reshape(rows, _STRIDE_CELLS, columns, _STRIDE_CELLS).sum((1, 3), dtype=np.float64)
-    return np.average(activations.cpu().numpy().reshape(channels, -1), 1, weights.ravel()).astype(np.float32)
+    centred = np.roll(np.pad(density.cover, padding), STRIDE_CELLS // 2, (0, 1))
+    weights = centred.reshape(rows, STRIDE_CELLS, columns, STRIDE_CELLS).sum((1, 3), dtype=np.float64)
+    cells = np.argwhere(weights)[:, ::-1] * STRIDE_CELLS - _PADDING_CELLS
+    values = activations.cpu().numpy()[:, weights > 0].T
+    return DensityRegions(density.origin + cells * density.cell_px, weights[weights > 0], values)

@@ -159,6 +159,12 @@ class Learner(BaseEstimator):
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(self.n_features_in_)])
         return [str(names[index]) for index in self.preparation_.selected_]
 
+    def selected_values(self, features: pd.DataFrame) -> pd.DataFrame:
+        """In their own units, with their gaps."""
+        return pd.DataFrame(
+            self.normalised(features)[:, self.preparation_.selected_], features.index, self.selected_features_
+        )
+
     def score_prepared(self, values: NDArray) -> NDArray:
         return np.mean([member.predict(values) for member in self.fitted_members.values()], axis=0)
 

@@ -20,6 +20,7 @@ from pathomics.cohort.subjects import class_names
 from pathomics.cohort.table_features import Encoding, TablePlan
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.files import replacing
+from pathomics.learning.familiar import Familiar
 from pathomics.learning.learner import Learner
 from pathomics.learning.risk import RiskModel
 
@@ -58,6 +59,24 @@ class Model:
     recipe: Recipe | None
     encoding: Encoding
     tables: TablePlan = field(default_factory=TablePlan)
+    familiar: Familiar = field(default_factory=Familiar)
+
+    @property
+    def usual_values(self) -> dict[str, float]:
+        """The selected features' training means."""
+        return dict(zip(self.estimator.selected_features_, self.estimator.preparation_.mean_.tolist(), strict=True))
+
+    @property
+    def usual_slide_values(self) -> dict[str, float]:
+        prefixes = tuple(f"{family}-" for family in (self.recipe.families if self.recipe else ()))
+        return {name: value for name, value in self.usual_values.items() if name.startswith(prefixes)}
+
+    @property
+    def event(self) -> str:
+        """What the probability is of."""
+        if isinstance(self.estimator, RiskModel):
+            return f"an event of {self.label} by {self.estimator.horizon:g}"
+        return "response" if self.classes[1] == "responder" else f"a positive {self.label}"
 
     @property
     def classes(self) -> tuple[str, str]:
@@ -88,7 +107,11 @@ class Model:
         }
         if self.tables != TablePlan():
             description["tables"] = asdict(self.tables)
-        members = _repeatable(skops.io.dumps({"estimator": self.estimator, "background": self.background}))
+        members = _repeatable(
+            skops.io.dumps(
+                {"estimator": self.estimator, "background": self.background, "familiar": vars(self.familiar)}
+            )
+        )
         with replacing(folder / MODEL_FILE) as path, zipfile.ZipFile(path, "w") as archive:
             for name, content in (members | {_DESCRIPTION: json.dumps(description, indent=1).encode()}).items():
                 archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
@@ -135,5 +158,7 @@ def load_model(path: str | Path) -> Model:
             f"{file} is damaged or was not written by train. Copy it again, or train again."
         ) from error
     recipe = description["recipe"] and Recipe(**description["recipe"])
-    tables = TablePlan(**description.get("tables", {}))
-    return Model(parts["estimator"], parts["background"], description["label"], recipe, description["encoding"], tables)
+    tables, familiar = TablePlan(**description.get("tables", {})), Familiar(**parts.get("familiar", {}))
+    return Model(
+        parts["estimator"], parts["background"], description["label"], recipe, description["encoding"], tables, familiar
+    )

@@ -76,7 +76,7 @@ class NucleusFinder:
             device,
             side_px=tiling.window_px,
             finish=finish,
-            half=compute.precision == "float16" or (compute.precision == "auto" and device.type == "cuda"),
+            half=compute.wants_half(device.type),
             batch_size=compute.batch_size,
             compile=compute.compile,
         )

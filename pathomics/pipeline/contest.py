@@ -43,6 +43,8 @@ class Contest:
         names = [*{settings.learner.name, *MEMBERS}, *data.gene_sets, *{*data.markers, *data.subjects.covariates}]
         if taken := sorted(name for name in names if names.count(name) > 1):
             raise PathomicsError(f"A marker, gene set or covariate is called {taken[0]}, like a model. Rename it.")
+        if settings.attention and "pMENV" not in data.sources:
+            raise PathomicsError("attention=true learns from patch embeddings. Add pMENV to families=.")
         check_trainable(self.outcome[self.training], self.groups[self.training], settings.folds)
         #: For each repeat, every patient's fold.
         self.folds = (
@@ -155,6 +157,23 @@ class Contest:
         ]
         results = iter(run_rounds(rounds, self.workers))
         return {name: [next(results) for _ in self.folds] for name in scorers}
+
+    def by_attention(self) -> dict[str, pd.DataFrame]:
+        folder, recipe, patients = self.data.folder, self.data.recipe, self.data.subjects.cohort.patients
+        if not (self.settings.attention and folder and recipe):
+            return {}
+        from pathomics.learning.attention import attention_scores  # imports torch
+
+        def bag_of(row: int) -> NDArray:
+            with folder.opened(patients[row], recipe) as slides:
+                return np.concatenate([slide.embeddings for slide in slides])
+
+        log.info("Training the attention network")
+        return {
+            "attention": self.frame(
+                attention_scores(bag_of, self.outcome, self.folds[0], self.settings.seed, self.workers)
+            )
+        }
 
     def frame(self, scores: NDArray) -> pd.DataFrame:
         return pd.DataFrame({"score": scores}, self.data.features.index)

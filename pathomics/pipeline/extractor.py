@@ -14,10 +14,11 @@ import torch
 from pathomics.core.devices import compute_threads
 from pathomics.core.errors import PathomicsError, SetupError, listing
 from pathomics.core.files import file_digest, replacing
-from pathomics.core.settings import NETWORK_MPP, check_choice
+from pathomics.core.settings import NETWORK_MPP, EncoderSettings, check_choice
 from pathomics.core.threads import Threads, default_threads
 from pathomics.features.density import count_nuclei, embed_density
 from pathomics.features.encoder import Encoder, load_encoder
+from pathomics.features.timm_encoder import load_timm_encoder
 from pathomics.nuclei.imported import ENDINGS, ImportedNuclei
 from pathomics.nuclei.networks import NucleusFinder, check_resolution, load_finder
 from pathomics.pipeline.jobs import DONE, SKIPPED, Outcome, Plan, Progress, SlideJob
@@ -35,6 +36,8 @@ from pathomics.slides.names import find_companion
 from pathomics.slides.reader import Plane, Slide
 from pathomics.slides.region import Region, damage_note, find_region, require_tissue, without_damage
 from pathomics.slides.roi import load_roi
+from pathomics.slides.samples import sample_patches, sharpness
+from pathomics.slides.stain import StainNormaliser
 from pathomics.store.reader import SlideFile
 from pathomics.store.stages import ENCODER_PREFIX, Stage, differences, stages_for
 from pathomics.store.summary import summarise
@@ -76,7 +79,7 @@ class Extractor:
         """`share` extractors divide the cores between them."""
         self.plan, self.device, self.settings = plan, device, plan.settings
         self._threads = max(1, plan.compute.threads // share) if plan.compute.threads else default_threads(share)
-        self._stage_names = stages_for(self.settings.families, self.settings.encoder.name)
+        self._stage_names = stages_for(self.settings.families, self.settings.encoder.key)
 
     @cached_property
     def finder(self) -> NucleusFinder:
@@ -85,8 +88,15 @@ class Extractor:
         return load_finder(self.settings.nuclei, self.device, self.plan.compute)
 
     @cached_property
+    def resnet(self) -> Encoder:
+        """Density maps go through ResNet50, whatever embeds the patches."""
+        own = self.settings.encoder
+        return load_encoder(EncoderSettings() if own.library else own, self.device, self.plan.compute)
+
+    @cached_property
     def encoder(self) -> Encoder:
-        return load_encoder(self.settings.encoder, self.device, self.plan.compute)
+        own = self.settings.encoder
+        return load_timm_encoder(own, self.device, self.plan.compute) if own.library else self.resnet
 
     def _settings_of(self, stage: str) -> dict[str, Any]:
         nuclei = self.settings.nuclei
@@ -100,8 +110,11 @@ class Extractor:
             check_choice("pooling.cell_type", self.settings.pooling.cell_type, type_names)
             return keyed("pooling", self.settings.pooling)
         if stage == "density":
-            return keyed("density", self.settings.density) | {"encoder.weights": self.encoder.weights}
-        return keyed("encoder", replace(self.settings.encoder, weights=self.encoder.weights))
+            return keyed("density", self.settings.density) | {"encoder.weights": self.resnet.weights}
+        if stage == "spatial":
+            return {}
+        identity = replace(self.settings.encoder, weights=self.encoder.weights).identity
+        return {f"encoder.{key}": value for key, value in identity.items()}
 
     @cached_property
     def _stages(self) -> dict[str, Stage]:
@@ -152,7 +165,7 @@ class Extractor:
             if old and not self.plan.overwrite:
                 refuse_namesake(old, wanted["mask"], job.path)
             kept = stages_to_keep(old, wanted, overwrite=self.plan.overwrite) if old else {}
-            if old and wanted.keys() <= kept.keys():
+            if old and wanted.keys() <= kept.keys() and not self._switches_encoder(old):
                 return _outcome(job, SKIPPED, old, old.region)
             if old and "mask" in kept:
                 region = old.region
@@ -166,7 +179,13 @@ class Extractor:
                 try:
                     return self._write(path, work, region)
                 except _DamageFoundError:
-                    region, work = without_damage(region, slide), replace(work, kept={})
+                    region, work = (
+                        without_damage(region, slide),
+                        replace(work, plane=Plane(slide, self.settings.target_mpp), kept={}),
+                    )
+
+    def _switches_encoder(self, old: SlideFile) -> bool:
+        return "pMENV" in self.settings.families and old.encoder != self.settings.encoder.key
 
     def _write(self, path: Path, work: _Work, region: Region) -> Outcome:
         job, plane = work.job, work.plane
@@ -185,30 +204,47 @@ class Extractor:
         settings = asdict(self.settings)
         if work.old:
             carried = {name.partition(":")[0] for name in work.kept} - {name.partition(":")[0] for name in work.wanted}
-            settings |= {group: work.old.settings[group] for group in carried}
+            settings |= {group: work.old.settings[group] for group in carried & settings.keys()}
         return settings
 
     def _compute(self, work: _Work, region: Region, new: SlideWriter) -> None:
         stages, plane, settings = work.wanted.keys() - work.kept.keys(), work.plane, self.settings
         if "mask" in stages:
-            new.write_region(region)
+            new.write_region(region, sharpness(sample_patches(plane, region, work.threads, 4)))
+        if settings.stain:
+            plane.recolour = StainNormaliser(
+                sample_patches(plane, region, work.threads, 16), self.device, plane.slide.name
+            )
         finder: NucleusFinder | ImportedNuclei | None = None
         if "nuclei" in stages:
             nuclei_file = self._nuclei_file(work.job)
             finder = ImportedNuclei(nuclei_file, plane, settings.nuclei) if nuclei_file else self.finder
-        encoder = self.encoder if ENCODER_PREFIX + settings.encoder.name in stages else None
-        stream_slide(
-            plane, region, settings, finder, encoder, new, work.threads, work.progress, drawn=bool(work.job.roi)
-        )
+        encoder = self.encoder if ENCODER_PREFIX + settings.encoder.key in stages else None
+        passes = [(plane, finder, encoder)]
+        if encoder and settings.encoder.mpp not in (None, settings.target_mpp):
+            own = Plane(plane.slide, settings.encoder.mpp or 0)
+            own.recolour = plane.recolour
+            passes = [(plane, finder, None), (own, None, encoder)]
+        for source, nuclei, patches in passes:
+            stream_slide(
+                source, region, settings, nuclei, patches, new, work.threads, work.progress, drawn=bool(work.job.roi)
+            )
         if without_damage(region, plane.slide) is not region:
             raise _DamageFoundError
-        new.choose_encoder(new.settings["encoder"]["name"])
+        new.link_encoder()
+        if stages & {"density", "spatial"}:
+            self._describe_pattern(stages, region, np.array(plane.slide.mpp), new)
+
+    def _describe_pattern(self, stages: set[str], region: Region, mpp: np.ndarray, new: SlideWriter) -> None:
+        centroids, types, settings = new.file["nuclei/centroid"][:], new.file["nuclei/type"][:], self.settings.density
         if "density" in stages:
-            centroids, types = new.file["nuclei/centroid"][:], new.file["nuclei/type"][:]
-            cell_px = settings.density.cell_um / np.array(plane.slide.mpp)
-            density = count_nuclei(centroids, types, len(new.type_names), region.outline, cell_px)
-            picture = density.picture(new.type_names, settings.density.full_scale)
-            new.write_density(density, embed_density(picture, density.cover, self.encoder))
+            density = count_nuclei(centroids, types, len(new.type_names), region.outline, settings.cell_um / mpp)
+            picture = density.picture(new.type_names, settings.full_scale)
+            new.write_density(density, embed_density(density, picture, self.resnet))
+        if "spatial" in stages:
+            from pathomics.features.spatial import tile_sums  # SciPy's trees would slow every start
+
+            new.write_spatial(tile_sums(centroids, types, new.type_names, region.outline, mpp))
 
 
 def _notes(file: SlideFile, region: Region) -> list[str]:

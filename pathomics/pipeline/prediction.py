@@ -26,6 +26,7 @@ from pathomics.pipeline.outputs import (
     shap_table,
     write_left_out,
 )
+from pathomics.pipeline.patient_pages import INDEX, PatientPages
 from pathomics.pipeline.study_data import without_empty_rows
 from pathomics.pipeline.table_inputs import TableInputs
 from pathomics.report.figures import save_figure
@@ -34,7 +35,7 @@ from pathomics.report.shap_figures import waterfall
 log = logging.getLogger(__name__)
 #: Beyond this many patients, figures and lines in the log are for those who are asked for.
 SHOWN_PATIENTS = 12
-TABLES = ("predictions.csv", "shap.csv", FEATURE_VALUES, "left_out.csv")
+TABLES = (INDEX, "predictions.csv", "shap.csv", FEATURE_VALUES, "left_out.csv")
 
 
 def plan_like(
@@ -129,11 +130,25 @@ def predict_patients(
         raise PathomicsError(f"patients= names {listing(strangers)}, who are not among those scored. Check the ids.")
     explanation = explain(model, features)
     predictions = prediction_table(cohort, model.predict(features))
+    reasons = model.familiar.reasons(explanation.features, features, folder.quality if folder else {})
+    predictions["outside_training"] = [int(bool(own)) for own in reasons.values()]
+    predictions["why_outside"] = ["; ".join(own) for own in reasons.values()]
     write_frame(out / "predictions.csv", predictions)
     write_frame(out / "shap.csv", shap_table(explanation))
     write_frame(out / FEATURE_VALUES, feature_table(explanation))
     for name in shown or predictions.index[:SHOWN_PATIENTS]:
         _show(model, explanation, predictions.loc[name], out)
+    for name in [name for name, own in reasons.items() if own][:SHOWN_PATIENTS]:
+        log.warning(
+            "%s lies outside the training data, so do not trust the prediction: %s.", name, "; ".join(reasons[name][:3])
+        )
+    PatientPages(model, cohort, folder, explanation, predictions, reasons, out).write()
     more = " Choose whose figures are drawn with patients=[...]." * (len(predictions) > SHOWN_PATIENTS and not shown)
-    log.info("%d scored. The predictions, SHAP values and figures are in %s.%s", len(predictions), out, more)
+    log.info(
+        "%d scored, %d outside the training data. Open %s.%s",
+        len(predictions),
+        predictions["outside_training"].sum(),
+        out / INDEX,
+        more,
+    )
     return predictions

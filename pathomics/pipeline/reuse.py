@@ -43,6 +43,7 @@ def mask_stage(
     untouched = old and path.is_file() and old.file.attrs["file_stamp"].tolist() == file_stamp(path)
     return Stage(
         {"target_mpp": settings.target_mpp, "icc": settings.icc, "roi": roi is not None}
+        | ({"stain": settings.stain} if settings.stain else {})
         | keyed("tissue", settings.tissue)
         | ({} if roi is None else keyed("regions", settings.regions)),
         {

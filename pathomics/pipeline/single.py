@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pathomics.core.devices import resolve_devices
-from pathomics.core.settings import FAMILIES, ComputeSettings, ExtractionSettings, NucleiSettings
+from pathomics.core.settings import PAPER_FAMILIES, ComputeSettings, ExtractionSettings, NucleiSettings
 from pathomics.pipeline.claims import claim, wait_a_moment
 from pathomics.pipeline.extractor import Extractor
 from pathomics.pipeline.jobs import Plan, SlideJob, check_jobs
@@ -15,7 +15,7 @@ def extract_slide(
     out: str | Path,
     *,
     nuclei: str | NucleiSettings = "hovernet",
-    families: Sequence[str] = FAMILIES,
+    families: Sequence[str] = PAPER_FAMILIES,
     roi: str | Path | None = None,
     mpp: float | None = None,
     device: str = "auto",

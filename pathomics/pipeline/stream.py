@@ -41,7 +41,7 @@ def stream_slide(
         finder.announce(len(windows), threads)
 
     def embedded(pixels: Iterable[BlockPixels], encoder: Encoder) -> Iterator[BlockPixels]:
-        embeddings = writer.start_embeddings(settings.encoder.name, patches, encoder.width)
+        embeddings = writer.start_embeddings(plane, patches, encoder.width)
         jobs = ((block, block.squares(block.block.patches, PATCH_PX)) for block in pixels)
         for block, outputs in encoder.patches.stream(threads, jobs):
             if outputs:

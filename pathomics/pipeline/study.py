@@ -25,10 +25,13 @@ from pathomics.analysis.risk import add_risk
 from pathomics.analysis.sites import add_pixel_sizes, add_sites, site_from_features
 from pathomics.analysis.stability import add_permutations, add_repeats, add_selection
 from pathomics.analysis.survival import add_survival
+from pathomics.analysis.tissue import add_tissue
 from pathomics.cohort.patients import TRAINING
 from pathomics.core.files import protect_inputs
 from pathomics.core.threads import default_threads
-from pathomics.explain.shapley import choose_background, explain
+from pathomics.explain.shapley import Explanation, choose_background, explain
+from pathomics.learning.familiar import Familiar
+from pathomics.learning.learner import Learner
 from pathomics.learning.model import Model
 from pathomics.learning.validation import Validated
 from pathomics.pipeline.contest import Contest
@@ -44,18 +47,35 @@ log = logging.getLogger(__name__)
 _TABLES = ("metrics.csv", "predictions.csv", "shap.csv", "folds.csv", "left_out.csv", FEATURE_VALUES)
 
 
+def _final_model(learner: Learner, data: StudyData, seed: int) -> Model:
+    subjects, features = data.subjects, data.features[data.subjects.cohorts == TRAINING]
+    families = {name: features[data.sources[name]] for name in (data.recipe.families if data.recipe else ())}
+    quality = [data.quality[name] for name in features.index if name in data.quality]
+    familiar = Familiar.of(learner.selected_values(features), families, quality)
+    label, background = (
+        subjects.target.name if subjects.target else subjects.label,
+        choose_background(learner.prepare(features), seed),
+    )
+    return Model(learner, background, label, data.recipe, data.encoding, data.tables, familiar)
+
+
 def _add_comparisons(
     report: Report, contest: Contest, validated: Validated, by_set: dict[str, list[NDArray]]
 ) -> Scores:
     data, members = contest.data, contest.settings.learner.members
     sources, sets = contest.by_source(), {name: contest.frame(rounds[0]) for name, rounds in by_set.items()}
-    models = validated.predictions | sources | sets | {name: contest.marker(name) for name in data.markers}
+    attention = contest.by_attention()
+    models = validated.predictions | attention | sources | sets | {name: contest.marker(name) for name in data.markers}
     scores = Scores(data.subjects, models, True, list(data.markers))
     add_performance(report, scores)
     others = list(validated.predictions)[1:]
     beside = {
         "its members": [name for name in others if name in members],
-        "other predictors": [*data.markers, *(name for name in others if name not in members and " + " not in name)],
+        "other predictors": [
+            *data.markers,
+            *attention,
+            *(name for name in others if name not in members and " + " not in name),
+        ],
         "its sources": list(sources),
         "the gene sets": list(sets),
     }
@@ -84,7 +104,7 @@ def _add_stability(
     )
     add_sites(report, scores, left_out, predicted)
     if data.folder:
-        add_pixel_sizes(report, data.subjects, data.folder.pixel_sizes)
+        add_pixel_sizes(report, data.subjects, {name: own.mpp for name, own in data.quality.items()})
 
 
 def _add_apparent(report: Report, scores: Scores, model: Model, data: StudyData) -> None:
@@ -113,7 +133,15 @@ def _add_expression(report: Report, contest: Contest, model: Model) -> None:
         add_normalisation(report, logs.iloc[:, normaliser.genes_].to_numpy(), after, batches)
 
 
-def _add_cautions(report: Report, data: StudyData) -> None:
+def _add_cautions(report: Report, data: StudyData, model: Model, explanation: Explanation) -> None:
+    new = data.subjects.cohorts != TRAINING
+    reasons = model.familiar.reasons(explanation.features[new], data.features[new], data.quality)
+    if outside := [(name, "; ".join(own)) for name, own in reasons.items() if own]:
+        report.data("outside_training", pd.DataFrame(outside, columns=["patient", "reasons"]))
+        report.caution(
+            f"Of the {new.sum():,} validation patients, {len(outside):,} would be marked as outside the training data "
+            "(outside_training.csv). They are counted in every result."
+        )
     if set(data.tables.changes) - {"baseline"}:
         report.caution(
             "Some features were measured during treatment, so the model is no pre-treatment test. Count survival "
@@ -145,11 +173,9 @@ def run_study(settings: StudySettings, out: Path) -> Report:
     subjects, features, contest = data.subjects, data.features, Contest(settings, data, workers)
     log.info("Training on %d patients with %d features", contest.training.sum(), features.shape[1])
     validated = contest.validate()
-    background = choose_background(validated.model.prepare(features[contest.training]), settings.seed)
-    label = subjects.target.name if subjects.target else subjects.label
-    model = Model(validated.model, background, label, data.recipe, data.encoding, data.tables)
+    model = _final_model(validated.model, data, settings.seed)
 
-    report = Report(f"Predicting {label}")
+    report = Report(f"Predicting {model.label}")
     add_flow(report, subjects)
     add_characteristics(report, subjects, data.markers)
     log.info("Comparing with other models")
@@ -168,7 +194,9 @@ def run_study(settings: StudySettings, out: Path) -> Report:
     _add_expression(report, contest, model)
     if settings.clusters:
         add_clusters(report, scores, explanation, settings.seed)
-    _add_cautions(report, data)
+    if data.folder and data.recipe:
+        add_tissue(report, subjects.cohort, data.folder, data.recipe, explanation)
+    _add_cautions(report, data, model, explanation)
     report.methods += [*describe_study(settings, data, model), methods.statistics(scores)]
 
     report.data("predictions", prediction_table(subjects.cohort, scores.main))

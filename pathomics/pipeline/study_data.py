@@ -8,10 +8,11 @@ import pandas as pd
 
 from pathomics.cohort.clinical import ClinicalTables
 from pathomics.cohort.patients import TRAINING, Cohort, read_cohort
-from pathomics.cohort.slide_features import FeatureFolder, Recipe
+from pathomics.cohort.slide_features import FeatureFolder, Quality, Recipe
 from pathomics.cohort.subjects import Subjects
 from pathomics.cohort.table_features import Encoding, FeatureTable, TablePlan
 from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.settings import PAPER_FAMILIES
 from pathomics.core.tables import folded
 from pathomics.learning.folds import set_aside
 from pathomics.omics.gene_sets import GeneSets, measured_in, read_gene_sets
@@ -39,6 +40,10 @@ class StudyData:
     tables: TablePlan
     log_expression: pd.DataFrame | None
     gene_sets: GeneSets
+
+    @property
+    def quality(self) -> dict[str, Quality]:
+        return self.folder.quality if self.folder else {}
 
 
 def clinical_tables(cohort: Cohort, table: FeatureTable | None) -> ClinicalTables:
@@ -182,10 +187,13 @@ def gather_study(settings: StudySettings) -> StudyData:
         cohort.leave_out(dict.fromkeys(target.values.index[np.isnan(target.times)], f"no {target.name} time or status"))
     parts, folder, recipe = dict[str, pd.DataFrame](), None, None
     if settings.features:
+        cohort.look_for_slides(settings.slides)
         folder = FeatureFolder.at(settings.features)
         folder.match(cohort)
         _training_names(cohort)
-        recipe = folder.learn_recipe(cohort, settings.families, settings.min_tumour_nuclei)
+        recipe = folder.learn_recipe(
+            cohort, settings.families, settings.min_tumour_nuclei, settings.encoder, default=PAPER_FAMILIES
+        )
         pooled = folder.read(cohort, recipe, str(folder.files[cohort.patients[0].slides[0]]))
         parts |= {family: pooled.filter(regex=f"^{family}-") for family in recipe.families}
     if settings.split:

@@ -37,9 +37,11 @@ def _slides(recipe: Recipe, sources: dict[str, list[str]]) -> str:
         "pNUC": f"statistics of CellProfiler's measurements of {settings['pooling']['cell_type']} nuclei",
         "pMENV": f"mean {settings['encoder']['name']} embeddings of 256 px patches",
         "pSCSD": f"ResNet50 embeddings of a cell-density map on a {settings['density']['cell_um']:g} µm grid",
+        "pSPAT": "densities, distances and mixing of the cell types",
     }
     region = "the drawn regions" if recipe.uses_roi else "the automatically masked tissue"
     text = f"Slides were analysed at {settings['target_mpp']:g} µm/px within {region}."
+    text += " Stains were normalised by Macenko's method, estimated once a slide." * bool(settings.get("stain"))
     if "nuclei" in recipe.stages:
         text += f" Nuclei were segmented and typed by {_NUCLEI[settings['nuclei']['model']]}."
     described = joined([f"{len(sources[name]):,} {families[name]} ({name})" for name in recipe.families])
@@ -61,6 +63,11 @@ def _features(settings: StudySettings, data: StudyData) -> str:
         sentences.append(f"Counts of {len(plan.genes):,} genes were{corrected} transformed by DESeq2's VST.{kept}")
     elif plan.genes:
         sentences.append(f"{len(plan.genes):,} genes entered as {LOG_SCALES[str(plan.scale)]}.")
+    if settings.attention:
+        sentences.append(
+            "For comparison, a gated-attention network was trained on the patch embeddings for 20 epochs, without "
+            "tuning."
+        )
     if data.gene_sets:
         sentences.append("Each gene set was standardised and scored by L2-penalised logistic regression with C = 1.")
     return " ".join(sentences)

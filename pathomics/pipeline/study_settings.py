@@ -44,7 +44,9 @@ class LearnerSettings:
 
 @dataclass
 class StudySettings(CohortSettings):
-    """No `families` means the paper's three, as far as the slide files hold them.
+    """No `families` means the paper's three, as far as the slide files hold them, and no `encoder` the last one run.
+
+    `slides` is where the slides are, for close-ups, if not where the cohort table says.
 
     `split` is the share of the training patients to set aside. The threshold is Youden's unless a `sensitivity` is
     wanted. `patients` are those who get a waterfall plot.
@@ -66,6 +68,8 @@ class StudySettings(CohortSettings):
     target: str | None = None
     horizon: float | None = None
     families: list[str] | None = None
+    encoder: str | None = None
+    slides: str | None = None
     min_tumour_nuclei: int = 20
     split: float | None = None
     folds: int = 5
@@ -75,6 +79,7 @@ class StudySettings(CohortSettings):
     seed: int = 0
     sensitivity: float | None = None
     compare: list[str] = field(default_factory=lambda: list(COMPARISONS[:5]))
+    attention: bool = False
     markers: list[str] = field(default_factory=list)
     patients: list[str] = field(default_factory=list)
     published: dict[str, float] = field(default_factory=dict)
@@ -111,6 +116,8 @@ class StudySettings(CohortSettings):
             raise PathomicsError("These settings work on gene expression. Give expression=TABLE.")
         if "gene_sets" in self.compare and self.published and not self.gene_sets:
             raise PathomicsError("This experiment compares gene sets. Give gene_sets=GMT.")
+        if self.attention and (self.learner.predicts_survival or not self.features):
+            raise PathomicsError("attention=true needs features= with patch embeddings, and a label to predict.")
         if self.learner.predicts_survival:
             if not self.endpoints:
                 raise PathomicsError("A survival learner needs its target: 'endpoints={OS:[TIME,EVENT]}'.")

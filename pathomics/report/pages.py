@@ -1,18 +1,27 @@
 """Self-contained HTML pages. Users' text is escaped wherever it appears."""
 
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pathomics.core.files import write_text
 
-
-def write_page(path: Path, template: str, **content: object) -> None:
+if TYPE_CHECKING:
     import jinja2
 
-    environment = jinja2.Environment(
+
+@cache
+def _environment() -> "jinja2.Environment":
+    import jinja2
+
+    return jinja2.Environment(
         loader=jinja2.PackageLoader("pathomics.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    write_text(path, environment.get_template(template).render(**content))
+
+
+def write_page(path: Path, template: str, **content: object) -> None:
+    write_text(path, _environment().get_template(template).render(**content))

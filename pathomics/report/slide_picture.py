@@ -21,7 +21,7 @@ _CAPTION_PX, _GAP_PX, _SUBPIXEL_BITS = 34, 12, 4
 _CELL_UM = 16
 
 
-def _draw_lines(canvas: NDArray, lines: Sequence[NDArray], colour: Colour, width: int) -> None:
+def draw_lines(canvas: NDArray, lines: Sequence[NDArray], colour: Colour, width: int) -> None:
     fixed = [np.rint(line * (1 << _SUBPIXEL_BITS)).astype(np.int32) for line in lines]
     cv2.polylines(canvas, fixed, True, colour, width, cv2.LINE_AA, _SUBPIXEL_BITS)
 
@@ -29,7 +29,7 @@ def _draw_lines(canvas: NDArray, lines: Sequence[NDArray], colour: Colour, width
 def outlined(region: Region) -> NDArray[np.uint8]:
     canvas = region.thumbnail.rgb.copy()
     rings = shapely.get_rings(shapely.get_parts(region.outline))
-    _draw_lines(canvas, [region.thumbnail.place(shapely.get_coordinates(ring)) for ring in rings], _OUTLINE, 2)
+    draw_lines(canvas, [region.thumbnail.place(shapely.get_coordinates(ring)) for ring in rings], _OUTLINE, 2)
     return canvas
 
 
@@ -50,7 +50,7 @@ def _close_up(
     canvas = plane.read(Box(*corner.tolist(), *size.tolist())).copy()
     rows = np.flatnonzero((np.abs(centroids / plane.scale - corner - size / 2) < size / 2 + 32).all(axis=1))
     for contour, colour in zip(file.contours(rows), colours[rows].tolist(), strict=True):
-        _draw_lines(canvas, [contour / plane.scale - corner - 0.5], colour, 2)
+        draw_lines(canvas, [contour / plane.scale - corner - 0.5], colour, 2)
     return canvas
 
 

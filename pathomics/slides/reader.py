@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Self
 
@@ -76,6 +77,10 @@ class Slide:
         )
 
 
+def is_read_as_it_is(sizes: Iterable[float], mpp: float) -> bool:
+    return all(abs(size / mpp - 1) <= SAME_SCALE_TOLERANCE + 1e-9 for size in sizes)
+
+
 class Plane:
     """A slide seen at one pixel size, with the slide's origin, and white wherever nothing was scanned.
 
@@ -85,7 +90,9 @@ class Plane:
 
     def __init__(self, slide: Slide, mpp: float, *, overview: bool = False) -> None:
         self.slide, self._overview = slide, overview
-        as_it_is = all(abs(size / mpp - 1) <= SAME_SCALE_TOLERANCE + 1e-9 for size in slide.mpp) and not overview
+        #: Applied to all scanned pixels that are read.
+        self.recolour: Callable[[NDArray[np.uint8]], NDArray[np.uint8]] = lambda rgb: rgb
+        as_it_is = is_read_as_it_is(slide.mpp, mpp) and not overview
         self.mpp = math.sqrt(slide.mpp[0] * slide.mpp[1]) if as_it_is else mpp
         #: Level-0 pixels to one of this plane's, across and down.
         self.scale = np.ones(2) if as_it_is else mpp / np.array(slide.mpp)
@@ -108,10 +115,10 @@ class Plane:
     def read(self, box: Box) -> NDArray[np.uint8]:
         inside = box.overlap(self.extent)
         if inside == box:
-            return self._resample(box)
+            return self.recolour(self._resample(box))
         rgb = np.full((box.height, box.width, 3), 255, np.uint8)
         if inside.area:
-            rgb[inside.within(box)] = self._resample(inside)
+            rgb[inside.within(box)] = self.recolour(self._resample(inside))
         return rgb
 
     def read_large(self, box: Box, threads: Threads) -> NDArray[np.uint8]:

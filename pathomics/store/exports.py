@@ -63,9 +63,14 @@ def write_parquet(slide: SlideFile, path: Path, measurements: Sequence[str]) -> 
             writer.write_table(table)
 
 
+def qupath_origin(slide: SlideFile) -> np.ndarray:
+    """QuPath counts from the corner of the slide's bounds, unless told not to crop."""
+    return slide.file.attrs["bounds_origin"] * slide.settings["regions"]["qupath_crops"]
+
+
 def write_geojson(slide: SlideFile, path: Path, measurements: Sequence[str]) -> None:
-    """Detections for QuPath, which counts from the corner of the slide's bounds unless told not to crop."""
-    origin = slide.file.attrs["bounds_origin"] * slide.settings["regions"]["qupath_crops"]
+    """Detections for QuPath."""
+    origin = qupath_origin(slide)
     with path.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
         for number, (outline, kind, values) in enumerate(_outlined(slide, measurements)):
@@ -92,12 +97,12 @@ def write_store(slide: SlideFile, path: Path, measurements: Sequence[str]) -> No
 
 def write_stamp(slide: SlideFile, path: Path, measurements: Sequence[str]) -> None:
     """STAMP's features: half precision, with corners in microns."""
-    settings, sizes = slide.settings, slide.file.attrs["mpp_xy"]
+    sizes = slide.file.attrs["mpp_xy"]
     with CheckedFile(path, "w+") as disk, h5py.File(disk, "w") as file:
         file["feats"], file["coords"] = slide.embeddings.astype(np.float16), slide.coords * sizes
         file.attrs.update(
             stamp_version="2.0.0",
-            extractor=f"pathomics-{settings['encoder']['name']}",
+            extractor=f"pathomics-{slide.encoder}",
             unit="um",
             tile_size_um=PATCH_PX * 10 / slide.file["coords"].attrs["target_magnification"],
             tile_size_px=PATCH_PX,

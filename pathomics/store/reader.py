@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pathomics.core.errors import PathomicsError
-from pathomics.core.settings import FAMILIES
-from pathomics.store.stages import Stage, stages_for
+from pathomics.core.settings import FAMILIES, EncoderSettings
+from pathomics.store.stages import ENCODER_PREFIX, Stage, stages_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,6 +22,8 @@ FORMAT_VERSION = 1
 
 class SlideFile:
     """An extracted slide. Each part is read when asked for; `file` is the open HDF5 file."""
+
+    _other_encoder: str | None = None
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -62,7 +64,36 @@ class SlideFile:
     @property
     def settings(self) -> dict[str, Any]:
         """The settings that repeat this extraction."""
-        return json.loads(self.file.attrs["settings"])
+        other = self._other_encoder and self.file[f"embeddings/{self._other_encoder}"].attrs["settings"]
+        return json.loads(self.file.attrs["settings"]) | ({"encoder": json.loads(other)} if other else {})
+
+    @property
+    def encoder(self) -> str:
+        """The key of the embeddings that are read."""
+        return EncoderSettings(**self.settings["encoder"]).key
+
+    @property
+    def encoders(self) -> list[str]:
+        return [name.removeprefix(ENCODER_PREFIX) for name in self.file["stages"] if name.startswith(ENCODER_PREFIX)]
+
+    def use_encoder(self, key: str) -> Self:
+        """Read these embeddings, if the file has them, in place of those that `extract` made last."""
+        if key != self.encoder and key in self.encoders:
+            self._other_encoder = key
+        return self
+
+    def patches(self, encoder: str | None = None) -> h5py.Dataset:
+        """An encoder's patch corners."""
+        is_linked = not self._other_encoder and encoder in (None, self.encoder)
+        return self.part("coords" if is_linked else f"patches/{encoder or self.encoder}")
+
+    @property
+    def patch_embeddings(self) -> h5py.Dataset:
+        return self.part(f"embeddings/{self.encoder}")
+
+    @property
+    def sharpness(self) -> float:
+        return float(self.file["mask"].attrs.get("sharpness", np.nan))
 
     @property
     def stages(self) -> dict[str, Stage]:
@@ -70,7 +101,7 @@ class SlideFile:
 
     @property
     def families(self) -> list[str]:
-        present, encoder = set(self.file["stages"]), self.settings["encoder"]["name"]
+        present, encoder = set(self.file["stages"]), self.encoder
         return [family for family in FAMILIES if present.issuperset(stages_for([family], encoder))]
 
     @property
@@ -92,15 +123,20 @@ class SlideFile:
 
     @property
     def coords(self) -> NDArray[np.int64]:
-        return self.part("coords")[:]
+        return self.patches()[:]
 
     @property
     def embeddings(self) -> NDArray[np.float32]:
-        return self.part("features")[:]
+        return self.patch_embeddings[:]
 
     @property
     def density(self) -> NDArray[np.uint16]:
         return self.part("density")[:]
+
+    @property
+    def summary_is_current(self) -> bool:
+        """The stored summary has the last encoder's pMENV, whichever is read."""
+        return not self._other_encoder
 
     @property
     def summary(self) -> "pd.Series":

@@ -7,7 +7,7 @@ from typing import Any
 
 ENCODER_PREFIX = "encoder:"
 #: The stage whose results each stage reads. Encoders read the mask.
-_UPSTREAM = {"nuclei": "mask", "pooling": "nuclei", "density": "nuclei"}
+_UPSTREAM = {"nuclei": "mask", "pooling": "nuclei", "density": "nuclei", "spatial": "nuclei"}
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,12 @@ class Stage:
 
 def stages_for(families: Iterable[str], encoder: str) -> list[str]:
     """The stages that these families rest on, each after those it reads."""
-    needs = {"pNUC": ["nuclei", "pooling"], "pMENV": [ENCODER_PREFIX + encoder], "pSCSD": ["nuclei", "density"]}
+    needs = {
+        "pNUC": ["nuclei", "pooling"],
+        "pMENV": [ENCODER_PREFIX + encoder],
+        "pSCSD": ["nuclei", "density"],
+        "pSPAT": ["nuclei", "spatial"],
+    }
     return list(dict.fromkeys(["mask", *(stage for family in families for stage in needs[family])]))
 
 

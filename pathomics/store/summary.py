@@ -1,4 +1,4 @@
-"""The 2,573 features of one slide, or of several: their nuclei and patches are pooled, never their summaries."""
+"""The features of one slide, or of several: their nuclei and patches are pooled, never their summaries."""
 
 from collections.abc import Collection, Sequence
 
@@ -19,6 +19,15 @@ def summarise(slides: Sequence[SlideFile], families: Collection[str]) -> dict[st
     for family, pool in (("pMENV", _mean_embedding), ("pSCSD", _mean_density_embedding)):
         if family in families:
             features |= {f"{family}-{index}": value for index, value in enumerate(pool(slides).tolist())}
+    if "pSPAT" in families:
+        from pathomics.features.spatial import spatial_features
+
+        sums = (
+            np.concatenate([slide.file[f"spatial/{side}"][:] for slide in slides])
+            for side in ("numerators", "denominators")
+        )
+        named = spatial_features(slides[0].file["spatial"].attrs["names"], *sums)
+        features |= {f"pSPAT-{name}": value for name, value in named.items()}
     return features
 
 
@@ -45,7 +54,7 @@ def _pool_nuclei(slides: Sequence[SlideFile]) -> dict[str, float]:
 
 
 def _mean_embedding(slides: Sequence[SlideFile]) -> NDArray[np.float64]:
-    datasets = [slide.file["features"] for slide in slides]
+    datasets = [slide.patch_embeddings for slide in slides]
     total = np.zeros(datasets[0].shape[1])
     for dataset in datasets:
         for start in range(0, len(dataset), _PATCHES_A_READ):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import h5py
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from pathomics.core.files import fingerprint
 from pathomics.core.settings import PATCH_PX
-from pathomics.features.density import DensityMap
+from pathomics.features.density import DensityMap, DensityRegions
 from pathomics.features.names import MEASUREMENTS
 from pathomics.features.table import NucleusTable
 from pathomics.slides.reader import Plane
@@ -22,10 +23,18 @@ from pathomics.store.checked_file import CheckedFile
 from pathomics.store.reader import FORMAT_VERSION, SlideFile
 from pathomics.store.stages import ENCODER_PREFIX, Stage, lineage
 
+if TYPE_CHECKING:
+    from pathomics.features.spatial import TileSums
+
 _CHUNK_NUCLEI = 8192
 _CHUNK_POINTS = 65_536
 _PACKAGES = ("pathomics", "torch", "numpy", "numba", "openslide", "h5py")
-_STAGE_CONTENTS = {"mask": ["mask"], "nuclei": ["nuclei"], "density": ["density", "density_cover", "density_embedding"]}
+_STAGE_CONTENTS = {
+    "mask": ["mask"],
+    "nuclei": ["nuclei"],
+    "density": ["density", "density_cover", "density_embedding", "density_regions"],
+    "spatial": ["spatial"],
+}
 
 
 class _Appender:
@@ -61,7 +70,7 @@ class SlideWriter(SlideFile):
     """What has been written can be read back at once."""
 
     def __init__(self, path: Path, slide_id: str, plane: Plane, file_stamp: list[int]) -> None:
-        self.path, self._plane = path, plane
+        self.path = path
         self._disk = CheckedFile(path, "w+")
         self.file = h5py.File(self._disk, "w")
         slide = plane.slide
@@ -93,18 +102,23 @@ class SlideWriter(SlideFile):
 
     def copy_stages(self, source: SlideFile, stages: Iterable[str]) -> None:
         for stage in stages:
-            names = _STAGE_CONTENTS.get(stage, [])
+            parts = {name: source.file[name] for name in _STAGE_CONTENTS.get(stage, []) if name in source.file}
             if stage.startswith(ENCODER_PREFIX):
-                names = ["coords", f"embeddings/{stage.removeprefix(ENCODER_PREFIX)}"]
-            for name in names:
-                if name not in self.file:
-                    source.file.copy(name, self.file, name)
+                key = stage.removeprefix(ENCODER_PREFIX)
+                parts = {f"patches/{key}": source.patches(key), f"embeddings/{key}": source.file[f"embeddings/{key}"]}
+            for name, part in parts.items():
+                source.file.copy(part, self.file, name)
+            if stage == ENCODER_PREFIX + source.encoder:
+                self.file[f"embeddings/{source.encoder}"].attrs["settings"] = json.dumps(source.settings["encoder"])
 
-    def write_region(self, region: Region) -> None:
+    def write_region(self, region: Region, sharpness: float) -> None:
         group = self.file.create_group("mask")
         group["outline"] = np.frombuffer(shapely.to_wkb(region.outline), np.uint8)
         group.attrs.update(
-            area_mm2=region.area_mm2, roi_off_tissue_mm2=region.roi_off_tissue_mm2, damaged_mm2=region.damaged_mm2
+            sharpness=sharpness,
+            area_mm2=region.area_mm2,
+            roi_off_tissue_mm2=region.roi_off_tissue_mm2,
+            damaged_mm2=region.damaged_mm2,
         )
         thumbnail = group.create_dataset("thumbnail", data=region.thumbnail.rgb, compression="lzf")
         thumbnail.attrs.update(origin=region.thumbnail.origin, scale=region.thumbnail.scale)
@@ -133,39 +147,45 @@ class SlideWriter(SlideFile):
         datasets["measurements"].attrs["names"] = MEASUREMENTS
         self.file["nuclei"].attrs["precision"] = precision
 
-    def start_embeddings(self, encoder: str, corners: NDArray[np.int64], width: int) -> h5py.Dataset:
+    def start_embeddings(self, plane: Plane, corners: NDArray[np.int64], width: int) -> h5py.Dataset:
         """The dataset to fill, a row for each patch. The attributes are those that CLAM and TRIDENT read."""
-        plane, slide = self._plane, self._plane.slide
+        slide, encoder = plane.slide, self.encoder
         name, side = self.file.attrs["slide_id"], round(PATCH_PX * float(plane.scale.mean()))
-        if "coords" not in self.file:
-            self.file["coords"] = np.rint(corners * plane.scale).astype(np.int64)
-            self.file["coords"].attrs.update(
-                name=name,
-                patch_size=side,
-                patch_level=0,
-                patch_size_level0=side,
-                overlap=0,
-                level0_magnification=10 / self.mpp,
-                target_magnification=10 / plane.mpp,
-                level0_width=slide.width,
-                level0_height=slide.height,
-                downsample=(1.0, 1.0),
-                level_dim=(slide.width, slide.height),
-                downsampled_level_dim=(slide.width, slide.height),
-            )
+        self.file.create_dataset(
+            f"patches/{encoder}", data=np.rint(corners * plane.scale).astype(np.int64)
+        ).attrs.update(
+            name=name,
+            patch_size=side,
+            patch_level=0,
+            patch_size_level0=side,
+            overlap=0,
+            level0_magnification=10 / self.mpp,
+            target_magnification=10 / plane.mpp,
+            level0_width=slide.width,
+            level0_height=slide.height,
+            downsample=(1.0, 1.0),
+            level_dim=(slide.width, slide.height),
+            downsampled_level_dim=(slide.width, slide.height),
+        )
         dataset = self.file.create_dataset(f"embeddings/{encoder}", (len(corners), width), np.float32)
-        dataset.attrs.update(name=name, encoder=encoder)
+        dataset.attrs.update(name=name, encoder=encoder, settings=json.dumps(self.settings["encoder"]))
         return dataset
 
-    def choose_encoder(self, encoder: str) -> None:
-        if f"embeddings/{encoder}" in self.file:
-            self.file["features"] = self.file[f"embeddings/{encoder}"]
+    def link_encoder(self) -> None:
+        if self.encoder in self.encoders:
+            self.file["features"], self.file["coords"] = self.patch_embeddings, self.file[f"patches/{self.encoder}"]
 
-    def write_density(self, density: DensityMap, embedding: NDArray[np.float32]) -> None:
+    def write_density(self, density: DensityMap, regions: DensityRegions) -> None:
         counts = self.file.create_dataset("density", data=density.counts, compression="gzip", compression_opts=1)
         counts.attrs.update(names=self.type_names, origin=density.origin, cell_px=density.cell_px)
         self.file.create_dataset("density_cover", data=density.cover, compression="gzip", compression_opts=1)
-        self.file["density_embedding"] = embedding
+        self.file["density_embedding"] = regions.embedding
+        self.file.create_group("density_regions").update(vars(regions))
+
+    def write_spatial(self, sums: "TileSums") -> None:
+        group = self.file.create_group("spatial")
+        group.update(centres=sums.centres, numerators=sums.numerators, denominators=sums.denominators)
+        group.attrs["names"] = sums.names
 
     def write_summary(self, summary: Mapping[str, float], notes: list[str]) -> None:
         self.file.create_dataset("summary/names", data=list(summary), dtype=h5py.string_dtype())

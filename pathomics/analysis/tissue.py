@@ -1,0 +1,93 @@
+"""The tissue in which each leading slide feature is highest and lowest."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from pathomics.cohort.patients import Cohort, Patient
+from pathomics.cohort.slide_features import FeatureFolder, Recipe
+from pathomics.explain.shapley import Explanation
+from pathomics.explain.units import UNIT_NAMES, Units, family_of, local_values, units_of
+from pathomics.report.document import Report
+from pathomics.report.figures import PAGE_INCHES, wrapped
+from pathomics.report.tissue_views import TissueView, view_of
+
+_FEATURES, _EXAMPLES, _SIZE_PX, _NUCLEUS_VIEW_UM = 6, 6, 192, 32
+
+
+def _gallery(rows: dict[str, list[tuple[str, NDArray]]]) -> Figure:
+    figure = Figure((PAGE_INCHES + 0.8, 3.5))
+    for row, (end, examples) in enumerate(rows.items()):
+        for column, (title, rgb) in enumerate(examples):
+            axes = figure.add_subplot(2, _EXAMPLES, row * _EXAMPLES + column + 1, xticks=[], yticks=[])
+            axes.imshow(rgb, interpolation="none")
+            axes.spines[:].set_visible(False)
+            axes.set_xlabel(title, fontsize=7)
+            axes.set_ylabel("" if column else end)
+    return figure
+
+
+def _picture(view: TissueView, family: str, units: Units, index: int) -> tuple[NDArray, float]:
+    """And its side in microns."""
+    centre = units.centres[index]
+    if units.rows is not None:
+        return view.close_up(centre, _NUCLEUS_VIEW_UM, _SIZE_PX, nucleus=units.rows[index]), _NUCLEUS_VIEW_UM
+    if family == "pSCSD":
+        return view.density(centre, 2 * units.side_um, _SIZE_PX, square_um=units.side_um), 2 * units.side_um
+    return view.close_up(centre, units.side_um, _SIZE_PX), units.side_um
+
+
+def _example(cohort: Cohort, patient: Patient, folder: FeatureFolder, recipe: Recipe, feature: str, sign: int) -> dict:
+    with folder.opened(patient, recipe) as slides:
+        units = [units_of(slide, feature) for slide in slides]
+        values = local_values(feature, units)
+        # A sliver at the tissue's edge can have any value.
+        least = np.median(np.concatenate([own.weights for own in units]))
+        merits = [
+            np.where(own.weights >= least, sign * local, -np.inf) for own, local in zip(units, values, strict=True)
+        ]
+        place = int(np.argmax([own.max(initial=-np.inf) for own in merits]))
+        index, slide_id = int(merits[place].argmax()), patient.slides[place]
+        with view_of(slides[place], cohort.paths.get(slide_id)) as view:
+            rgb, side_um = _picture(view, str(family_of(feature)), units[place], index)
+            x, y = units[place].centres[index]
+            facts = {"patient": patient.name, "slide": slide_id, "x": x, "y": y, "value": values[place][index]}
+            return facts | {"rgb": rgb, "side_um": side_um, "found": view.slide is not None}
+
+
+def add_tissue(report: Report, cohort: Cohort, folder: FeatureFolder, recipe: Recipe, explanation: Explanation) -> None:
+    report.section("The tissue behind the features")
+    patients = {patient.name: patient for patient in cohort.patients}
+    for feature in [name for name in explanation.importance.index if family_of(name) in recipe.families][:_FEATURES]:
+        family, ordered = str(family_of(feature)), explanation.features[feature].dropna().sort_values(kind="stable")
+        count = min(_EXAMPLES, len(ordered) // 2)
+        ends = {
+            end: [
+                _example(cohort, patients[name], folder, recipe, feature, sign)
+                for name in ordered.index[::-sign][:count]
+            ]
+            for end, sign in (("highest", 1), ("lowest", -1))
+        }
+        examples = pd.DataFrame([{"feature": feature, "end": end} | one for end, own in ends.items() for one in own])
+        if not len(examples):
+            continue
+        report.data("tissue_examples", examples.drop(columns=["rgb", "side_um", "found"]))
+        rows = {
+            end: [(f"{wrapped(one['patient'], 20)}\n{one['value']:.3g}", one["rgb"]) for one in own]
+            for end, own in ends.items()
+        }
+        effect = np.cov(ordered, explanation.values[feature][ordered.index])[0, 1]
+        caption = (
+            f"{feature}, whose high values {'raise' if effect > 0 else 'lower'} the score: the most extreme "
+            f"{UNIT_NAMES[family]} "
+            f"of the {count} patients at each end, with their own values. A picture is "
+            f"{examples['side_um'].iloc[0]:.0f} µm wide."
+        )
+        if family == "pSCSD":
+            caption += " Tumour is red, lymphocytes are green and stroma is blue."
+        elif not examples["found"].all():
+            caption += " Where a slide was not found, its thumbnail stands in: give slides= for close-ups."
+        report.figure(f"tissue_{feature}", partial(_gallery, rows), caption)

@@ -1,0 +1,122 @@
+"""Pictures of places on an extracted slide, from the slide itself where it can be found."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pathomics.core.errors import PathomicsError
+from pathomics.explain.tracing import SlideShares
+from pathomics.features.density import DensityMap
+from pathomics.report.figures import DIVERGING
+from pathomics.report.slide_picture import draw_lines
+from pathomics.slides.box import Box
+from pathomics.slides.reader import Plane, Slide
+from pathomics.store.reader import SlideFile
+
+log = logging.getLogger(__name__)
+_MARK = (255, 235, 0)
+
+
+@dataclass(frozen=True)
+class TissueView:
+    """Without the `slide`, close-ups are enlarged from the stored thumbnail."""
+
+    file: SlideFile
+    slide: Slide | None
+
+    def _frame(self, centre: NDArray, side_um: float, size_px: int) -> tuple[NDArray, NDArray]:
+        """A picture's corner, and the size of its pixels, in level-0 pixels."""
+        scale = side_um / size_px / self.file.file.attrs["mpp_xy"]
+        return centre - scale * size_px / 2, scale
+
+    def close_up(
+        self, centre: NDArray, side_um: float, size_px: int, *, square_um: float = 0, nucleus: int | None = None
+    ) -> NDArray[np.uint8]:
+        """With a central square of `square_um`, or the nucleus in that row, outlined."""
+        corner, scale = self._frame(centre, side_um, size_px)
+        if self.slide:
+            plane = Plane(self.slide, side_um / size_px)
+            start = np.rint(centre / plane.scale - size_px / 2).astype(int)
+            canvas = plane.read(Box(int(start[0]), int(start[1]), size_px, size_px)).copy()
+            corner, scale = start * plane.scale, plane.scale
+        else:
+            thumbnail = self.file.region.thumbnail
+            canvas = _warped(
+                thumbnail.rgb, thumbnail.origin, thumbnail.scale, corner, scale, size_px, cv2.INTER_LINEAR, 255
+            )
+        if nucleus is not None:
+            draw_lines(canvas, [(self.file.contours(np.array([nucleus]))[0] - corner) / scale - 0.5], _MARK, 1)
+        return _marked(canvas, square_um / side_um)
+
+    def density(self, centre: NDArray, side_um: float, size_px: int, *, square_um: float) -> NDArray[np.uint8]:
+        """The map as ResNet50 sees it, but brighter."""
+        stored = self.file.part("density")
+        density = DensityMap(stored[:], np.empty(0, np.float32), stored.attrs["origin"], stored.attrs["cell_px"])
+        corner, scale = self._frame(centre, side_um, size_px)
+        picture = density.picture(self.file.type_names, 3)
+        return _marked(
+            _warped(picture, density.origin, density.cell_px, corner, scale, size_px, cv2.INTER_NEAREST, 0),
+            square_um / side_um,
+        )
+
+    def heatmap(self, traced: SlideShares, limit: float) -> NDArray[np.uint8]:
+        """The thumbnail in grey, coloured by the shares up to `limit`."""
+        thumbnail = self.file.region.thumbnail
+        height, width = thumbnail.rgb.shape[:2]
+        squares = traced.shares.index.to_frame().to_numpy(int).reshape(-1, 2)
+        columns, rows = (
+            ((start + (np.arange(count) + 0.5) * step) // side).astype(int)
+            for start, count, step, side in zip(
+                thumbnail.origin, (width, height), thumbnail.scale, traced.side_px, strict=True
+            )
+        )
+        grid = np.zeros(np.maximum(squares.max(axis=0, initial=0), (columns[-1], rows[-1]))[::-1] + 1)
+        grid[squares[:, 1], squares[:, 0]] = traced.totals
+        colours = DIVERGING(0.5 + 0.5 * np.clip(grid[np.ix_(rows, columns)] / limit, -1, 1))[..., :3]
+        grey = cv2.cvtColor(thumbnail.rgb, cv2.COLOR_RGB2GRAY)[..., None]
+        return (colours * (110 + grey * (145 / 255))).astype(np.uint8)
+
+
+def _warped(
+    rgb: NDArray,
+    origin: NDArray,
+    step: NDArray,
+    corner: NDArray,
+    scale: NDArray,
+    size_px: int,
+    method: int,
+    beyond: int,
+) -> NDArray[np.uint8]:
+    zoom = scale / step
+    to_source = np.column_stack([np.diag(zoom), (corner - origin) / step + zoom / 2 - 0.5])
+    return cv2.warpAffine(
+        rgb, to_source, (size_px, size_px), flags=method | cv2.WARP_INVERSE_MAP, borderValue=(beyond,) * 3
+    )
+
+
+def _marked(canvas: NDArray[np.uint8], share: float) -> NDArray[np.uint8]:
+    if 0 < share < 1:
+        low, high = (round(len(canvas) * (1 + sign * share) / 2) for sign in (-1, 1))
+        cv2.rectangle(canvas, (low, low), (high, high), _MARK, 1)
+    return canvas
+
+
+@contextlib.contextmanager
+def view_of(file: SlideFile, path: Path | None) -> Iterator[TissueView]:
+    """A slide that is absent, unreadable or not the one that was extracted is done without."""
+    attributes = file.file.attrs
+    with contextlib.ExitStack() as stack:
+        slide = None
+        if path and path.exists() and (path.is_dir() or path.stat().st_size == attributes["file_stamp"][0]):
+            try:
+                mpp = file.mpp if attributes["mpp_source"] == "setting" else None
+                slide = stack.enter_context(Slide.open(path, mpp, icc=file.settings["icc"]))
+            except PathomicsError as error:
+                log.warning("No close-ups: %s", error)
+        yield TissueView(file, slide)

@@ -1,0 +1,39 @@
+"""A few patches from all over a slide's region, and how sharp they are."""
+
+import cv2
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from pathomics.core.settings import PATCH_PX
+from pathomics.core.threads import Threads
+from pathomics.slides.box import Box
+from pathomics.slides.grid import patch_corners
+from pathomics.slides.reader import Plane
+from pathomics.slides.region import Region
+
+_MOST_PATCHES = 64
+
+
+def sample_patches(plane: Plane, region: Region, threads: Threads, least: int) -> list[NDArray[np.uint8]]:
+    """One in 32 of the patches, within `least` and 64, and always the same ones."""
+    corners = patch_corners(region.outline, plane, PATCH_PX, centred=True)
+    if not len(corners):
+        corners = (shapely.get_coordinates(region.outline.representative_point()) / plane.scale - PATCH_PX / 2).astype(
+            int
+        )
+    count = np.clip(len(corners) // 32, least, _MOST_PATCHES)
+    chosen = corners[np.sort(np.random.default_rng(0).permutation(len(corners))[:count])]
+    boxes = [Box(x, y, PATCH_PX, PATCH_PX).overlap(plane.extent) for x, y in chosen.tolist()]
+    return list(threads.stream(plane.read, boxes))
+
+
+def sharpness(patches: list[NDArray[np.uint8]]) -> float:
+    """The median ratio of detail at about 1 px to detail at about 4 px. Blur lowers it; paler stain does not."""
+    ratios = []
+    for patch in patches:
+        green = patch[..., 1].astype(np.float32)
+        # The first blur takes out sensor and JPEG noise, which a slide out of focus still has.
+        fine, middle, coarse = (cv2.GaussianBlur(green, (0, 0), sigma) for sigma in (0.8, 1.6, 5))
+        ratios.append((fine - middle).std() / max((middle - coarse).std(), 1e-3))
+    return float(np.median(ratios))
