@@ -51,5 +51,5 @@ bench: install .venv-tiatoolbox/.installed
 # Installs and downloads nothing, so that it runs on a closed GPU node: in .venv if there is one, else with PYTHON.
 CUDA_PYTHON := $(or $(wildcard $(BIN)/python),$(PYTHON))
 cuda:
-	$(CUDA_PYTHON) -m pytest -m cuda tests/test_inference.py tests/test_cuda.py
+	$(CUDA_PYTHON) -m pytest -m cuda tests/test_inference.py tests/test_cuda.py tests/test_stain.py
 	$(CUDA_PYTHON) -m scripts.bench.cuda

@@ -1,47 +1,80 @@
-"""How far each feature family moves between 40x tissue and its 20x copy, on CoNSeP's test images and MoNuSeg.
+"""How far each feature family moves between copies of the same tissue, on CoNSeP's test images and MoNuSeg.
 
-python -m scripts.drift
+python -m scripts.drift scale     40x against its 20x copy
+python -m scripts.drift stain     against three other stainings, without and with stain=macenko
 """
 
+import argparse
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
+from skimage.color import hed_from_rgb, rgb_from_hed
 
 from pathomics import load_features
-from pathomics.core.settings import ExtractionSettings, NucleiSettings
+from pathomics.core.settings import FAMILIES, ExtractionSettings, NucleiSettings
 from pathomics.pipeline.extraction import extract_slides
 from pathomics.pipeline.jobs import Plan, SlideJob
 from scripts.support.places import DATA
 
-_GROUPS = ("pNUC-Intensity", "pNUC-AreaShape", "pNUC-Texture", "pMENV", "pSCSD")
+_GROUPS = ("pNUC-Intensity", "pNUC-AreaShape", "pNUC-Texture", "pMENV", "pSCSD", "pSPAT")
+# Strengths of haematoxylin and eosin, and a gain on each channel's optical density, which turns the stains' hues.
+_STAININGS = (((0.65, 1.35), (1, 1, 1)), ((1.35, 0.65), (0.9, 1, 1.15)), ((0.7, 0.7), (1.15, 1, 0.9)))
 
 
-def _features(folder: Path, factor: int) -> pd.DataFrame:
+def _restained(image: Image.Image, strengths: tuple[float, float], gains: tuple[float, ...]) -> Image.Image:
+    """By Ruifrok and Johnston's fixed stain vectors, which Macenko's method does not know."""
+    amounts = -np.log(np.maximum(np.asarray(image), 1) / 255) @ hed_from_rgb
+    densities = amounts * (*strengths, 1) @ rgb_from_hed * gains
+    return Image.fromarray(np.clip(255 * np.exp(-densities), 0, 255).round().astype(np.uint8))
+
+
+def _features(
+    change: Callable[[Image.Image], Image.Image], mpp: float = 0.25, stain: str | None = None
+) -> pd.DataFrame:
     jobs, rows = [], {}
-    folder.mkdir()
-    for source in sorted([*DATA.glob("consep/test/images/*.png"), *DATA.glob("monuseg/images/*.png")]):
-        Image.open(source).convert("RGB").reduce(factor).save(folder / source.name, compress_level=1)
-        jobs.append(SlideJob(folder / source.name, source.stem, mpp=0.25 * factor))
-    for outcome in extract_slides(Plan(folder, ExtractionSettings(nuclei=NucleiSettings("lite"))), jobs):
-        with load_features(folder / f"{outcome.slide_id}.h5") as slide:
-            enough = slide.type_counts["tumour"] >= 20
-            rows[outcome.slide_id] = slide.summary.where(enough | ~slide.summary.index.str.startswith("pNUC"))
+    with tempfile.TemporaryDirectory() as name:
+        folder, settings = Path(name), ExtractionSettings(list(FAMILIES), stain=stain, nuclei=NucleiSettings("lite"))
+        for source in sorted([*DATA.glob("consep/test/images/*.png"), *DATA.glob("monuseg/images/*.png")]):
+            change(Image.open(source).convert("RGB")).save(folder / source.name, compress_level=1)
+            jobs.append(SlideJob(folder / source.name, source.stem, mpp=mpp))
+        for outcome in extract_slides(Plan(folder, settings), jobs):
+            with load_features(folder / f"{outcome.slide_id}.h5") as slide:
+                enough = slide.type_counts["tumour"] >= 20
+                rows[outcome.slide_id] = slide.summary.where(enough | ~slide.summary.index.str.startswith("pNUC"))
     return pd.DataFrame(rows).T
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        fine, coarse = (_features(Path(folder) / str(factor), factor) for factor in (1, 2))
-    print("features, images, shift in SDs between images (median and 90th percentile), median correlation")
+def _show(title: str, original: pd.DataFrame, copies: list[pd.DataFrame]) -> None:
+    print(f"{title}: features, images, shift in SDs between images (median and 90th percentile), median correlation")
     for group in _GROUPS:
-        both = pd.concat([fine.filter(like=group), coarse.filter(like=group)], axis=1, keys=["fine", "coarse"]).dropna()
-        varying = both["fine"].columns[(both["fine"].std() > 0) & (both["coarse"].std() > 0)]
-        one, two = both["fine"][varying], both["coarse"][varying]
+        one, two = (
+            pd.concat(frames, ignore_index=True).filter(like=group) for frames in ([original] * len(copies), copies)
+        )
+        varying = one.columns[(one.std() > 0) & (two.std() > 0)]
+        one, two = one[varying].where(two[varying].notna()), two[varying]
         median, high = np.percentile((two - one).abs().mean() / one.std(), [50, 90])
-        print(f"{group:<16}{len(both):>3} {median:6.2f} {high:6.2f} {one.corrwith(two).median():6.2f}")
+        print(
+            f"{group:<16}{one.notna().any(axis=1).sum():>3} {median:6.2f} {high:6.2f} {one.corrwith(two).median():6.2f}"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("change", choices=["scale", "stain"])
+    if parser.parse_args().change == "scale":
+        _show("20x", _features(Image.Image.copy), [_features(lambda image: image.reduce(2), 0.5)])
+        return
+    for stain in (None, "macenko"):
+        copies = [
+            _features(partial(_restained, strengths=strengths, gains=gains), stain=stain)
+            for strengths, gains in _STAININGS
+        ]
+        _show(f"stain={stain}", _features(Image.Image.copy, stain=stain), copies)
 
 
 if __name__ == "__main__":

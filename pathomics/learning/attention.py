@@ -28,7 +28,8 @@ class _Network:
         self.parameters = []
         for inputs, outputs in ((len(means), _HIDDEN), (_HIDDEN, 2 * _GATE), (_GATE, 1), (_HIDDEN, 1)):
             for shape in ((outputs, inputs), (outputs,)):
-                start = (2 * torch.rand(shape, generator=generator) - 1) / inputs**0.5
+                # With a random last layer, attention can learn to shun the patches that it first reads wrongly.
+                start = (2 * torch.rand(shape, generator=generator) - 1) / inputs**0.5 * (outputs > 1)
                 self.parameters.append(start.to(device).requires_grad_())
 
     def __call__(self, bag: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from pathlib import Path
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from scripts.bench import inputs, networks, scale, stages, training
+from scripts.bench import inputs, networks, scale, stages, studies, training
 from scripts.bench.common import Scene, describe_machine
 
 SECTIONS = {
@@ -25,6 +25,11 @@ SECTIONS = {
     "startup": scale.startup,
     "train": training.train,
     "shap": training.shap_values,
+    "study": studies.worked_example,
+    "genomics": studies.genomics,
+    "forests": studies.forests,
+    "spatial": studies.spatial,
+    "stain": studies.stain,
     "inputs": inputs.other_inputs,
 }
 

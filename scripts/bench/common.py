@@ -139,9 +139,11 @@ class Scene:
         finder = real or stand_in()
         return replace(finder, runner=Replay(maps, finder, real and real.runner))
 
-    def extraction(self, families: list[str], threads: int, finder: NucleusFinder | None = None) -> Callable[..., Path]:
+    def extraction(
+        self, families: list[str], threads: int, finder: NucleusFinder | None = None, stain: str | None = None
+    ) -> Callable[..., Path]:
         """Extracts a slide in this process, anew each time, with `lite` unless given a finder."""
-        settings = ExtractionSettings(families, nuclei=NucleiSettings("lite"))
+        settings = ExtractionSettings(families, stain=stain, nuclei=NucleiSettings("lite"))
         plan = Plan(self.folder / f"threads-{threads}-{len(families)}", settings, ComputeSettings(threads=threads))
         extractor = Extractor(plan, torch.device("cpu"))
         if finder:

@@ -17,7 +17,7 @@ _PATIENTS = 3
 def train(scene: Scene) -> None:
     inputs, study = cohorts.noise(scene.folder, 273, signal=0.5), scene.folder / "study"
     cost = command_cost("train", *inputs, f"out={study}")
-    show("train on 273 x 2,573, with SHAP and figures", f"{cost.seconds:.1f} s", cost.seconds <= 60, "60 s")
+    show("train on 273 x 2,573, with its report", f"{cost.seconds:.1f} s", cost.seconds <= 60, "60 s")
     cost = command_cost("predict", f"model={study}", inputs[1], f"out={scene.folder / 'predicted'}")
     show("predict for the same 273", f"{cost.seconds:.1f} s")
 
