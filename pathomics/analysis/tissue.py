@@ -44,13 +44,14 @@ def _example(cohort: Cohort, patient: Patient, folder: FeatureFolder, recipe: Re
     with folder.opened(patient, recipe) as slides:
         units = [units_of(slide, feature) for slide in slides]
         values = local_values(feature, units)
-        # A sliver at the tissue's edge can have any value.
-        least = np.median(np.concatenate([own.weights for own in units]))
-        merits = [
-            np.where(own.weights >= least, sign * local, -np.inf) for own, local in zip(units, values, strict=True)
-        ]
-        place = int(np.argmax([own.max(initial=-np.inf) for own in merits]))
-        index, slide_id = int(merits[place].argmax()), patient.slides[place]
+        # A sliver at the tissue's edge can have any value, and the very last nucleus is usually a fragment.
+        weights = np.concatenate([own.weights for own in units])
+        starts = np.cumsum([0, *(len(own.weights) for own in units)])
+        usable = np.flatnonzero(weights >= np.median(weights))
+        ranked = usable[np.argsort(-sign * np.concatenate(values)[usable], kind="stable")]
+        chosen = int(ranked[len(ranked) // 100])
+        place = int(np.searchsorted(starts, chosen, "right")) - 1
+        index, slide_id = chosen - int(starts[place]), patient.slides[place]
         with view_of(slides[place], cohort.paths.get(slide_id)) as view:
             rgb, side_um = _picture(view, str(family_of(feature)), units[place], index)
             x, y = units[place].centres[index]

@@ -26,7 +26,7 @@ from pathomics.report.tissue_views import TissueView, view_of
 from pathomics.store.exports import qupath_origin
 
 FOLDER, INDEX = "patients", "report.html"
-_CLOSE_UPS, _CLOSE_UP_PX = 3, 384
+_CLOSE_UPS, _CLOSE_UP_PX, _NEGLIGIBLE = 3, 384, 0.1
 _SCALE = ", ".join(to_hex(DIVERGING(share)) for share in np.linspace(0, 1, 5))
 
 
@@ -37,6 +37,7 @@ def _jpeg(rgb: NDArray) -> str:
 def _slide_part(view: TissueView, traced: SlideShares, limit: float) -> dict[str, Any]:
     thumbnail, totals = view.file.region.thumbnail, traced.totals
     side_um, order = PATCH_PX * view.file.settings["target_mpp"], np.argsort(-totals, kind="stable")
+    order = order[np.abs(totals[order]) > _NEGLIGIBLE * limit]
     extremes = [*order[totals[order] > 0][:_CLOSE_UPS], *order[totals[order] < 0][::-1][:_CLOSE_UPS]]
     places = []
     for row in extremes:

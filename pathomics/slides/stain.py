@@ -3,14 +3,19 @@
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.nn.functional import avg_pool2d
 
 from pathomics.core.errors import PathomicsError
 
-_WHITE, _FAINTEST, _EXTREME = 240.0, 0.15, 0.01
-# The customary target: haematoxylin's and eosin's optical densities as rows, and their high concentrations.
-_STAINS = ((0.5626, 0.7201, 0.4062), (0.2159, 0.8012, 0.5581))
-_CONCENTRATIONS = (1.9705, 1.0308)
-_LEAST_PIXELS, _MOST_PIXELS, _LEAST_ANGLE = 500, 250_000, np.radians(3)
+_WHITE, _EXTREME = 240.0, 0.01
+# The target is the median of CoNSeP's training images: haematoxylin's and eosin's optical densities as rows, and
+# their high concentrations.
+_STAINS, _CONCENTRATIONS = ((0.54, 0.8, 0.29), (0.14, 0.95, 0.28)), (1.21, 0.4)
+# In single pixels, the extreme colours are those of sensor and JPEG noise.
+_AVERAGED_PX = 8
+# Stained means this share of the darkest tissue's density, so that a paler copy is judged on the same pixels.
+_STAINED, _FAINTEST = 0.15, 0.05
+_LEAST_SAMPLES, _LEAST_ANGLE = 100, np.radians(3)
 
 
 def _densities(rgb: NDArray[np.uint8], device: torch.device) -> torch.Tensor:
@@ -20,14 +25,14 @@ def _densities(rgb: NDArray[np.uint8], device: torch.device) -> torch.Tensor:
 class StainNormaliser:
     def __init__(self, patches: list[NDArray[np.uint8]], device: torch.device, name: str) -> None:
         """Estimates the slide's two stains from the patches."""
-        pixels = np.concatenate([patch.reshape(-1, 3) for patch in patches])
-        densities = _densities(pixels[:: len(pixels) // _MOST_PIXELS | 1], device).double()
-        # By the mean, since pale eosin passes nearly all red. Glass is left out, so its amount has no effect.
-        densities = densities[densities.mean(dim=1) > _FAINTEST]
+        planes = (_densities(patch, device).double().permute(2, 0, 1) for patch in patches)
+        densities = torch.cat([avg_pool2d(own, _AVERAGED_PX, ceil_mode=True).flatten(1).T for own in planes])
+        darkness = densities.mean(dim=1)
+        densities = densities[darkness > (_STAINED * darkness.quantile(1 - _EXTREME)).clamp(min=_FAINTEST)]
         failure = PathomicsError(
             f"{name} does not show two stains, so they cannot be normalised. Check that it is H&E, or leave stain= out."
         )
-        if len(densities) < _LEAST_PIXELS:
+        if len(densities) < _LEAST_SAMPLES:
             raise failure
         plane = torch.linalg.eigh(densities.T @ densities).eigenvectors[:, [2, 1]]
         plane = plane * plane[:, 0].sum().sign()

@@ -3,13 +3,20 @@
 import os
 import subprocess
 import sys
+from collections import Counter
 
+import cv2
 import numpy as np
 import pytest
 import torch
 
 from pathomics.core.weights import read_tensors
+from pathomics.learning.familiar import Familiar
+from pathomics.learning.preparation import Preparation
 from pathomics.nuclei.hovernet import HoverNet
+from pathomics.pipeline.study_data import gather_study
+from pathomics.pipeline.study_settings import StudySettings
+from pathomics.slides.samples import sharpness
 from scripts.lite.datasets import read_whole_images
 from scripts.support import cohorts
 from scripts.support.maps import agreement, ask_tiatoolbox, decode, draw, lite_maps
@@ -17,6 +24,7 @@ from scripts.support.networks import seeded_window
 from scripts.support.places import ROOT
 from tests.support import auc_of, run, table
 
+_ALL_FAMILIES = "families=[pNUC,pMENV,pSCSD,pSPAT]"
 pytestmark = pytest.mark.verify
 
 
@@ -48,16 +56,48 @@ def test_our_nuclei_equal_tiatoolboxs(data, tmp_path):
     assert same_type == 1
 
 
-def test_glas_benign_against_malignant(data, tmp_path):
-    cohort = f"cohort={cohorts.glas(tmp_path)}"
-    run("extract", cohort, "nuclei=lite", f"out={tmp_path}/features")
-    assert table(tmp_path / "features/extraction.csv")["status"].tolist() == ["done"] * 165
-    choices = ["[pNUC]", "[pMENV]", "[pSCSD]", "[pNUC,pMENV,pSCSD]"]
-    lines = run(
-        "train", "-m", cohort, f"features={tmp_path}/features", f"families={','.join(choices)}", f"out={tmp_path}"
-    ).stderr
-    print("", *choices, lines, sep="\n")
-    assert auc_of(tmp_path / f"families={choices[-1]}") > 0.7
+@pytest.fixture(scope="module")
+def glas(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("glas")
+    run("extract", f"cohort={cohorts.glas(folder)}", "nuclei=lite", _ALL_FAMILIES, f"out={folder}/features")
+    assert table(folder / "features/extraction.csv")["status"].tolist() == ["done"] * 165
+    return folder
+
+
+@pytest.mark.parametrize("options", [[], [_ALL_FAMILIES, "attention=true"]])
+def test_glas_benign_against_malignant(glas, tmp_path, options):
+    run("train", f"cohort={glas}/glas.csv", f"features={glas}/features", *options, f"out={tmp_path}")
+    print("", table(tmp_path / "metrics.csv").query("metric == 'auc'").round(3), sep="\n")
+    assert auc_of(tmp_path) > 0.7
+
+
+def test_glas_images_of_new_donors_are_seldom_marked_unless_blurred(glas):
+    data = gather_study(StudySettings(glas / "glas.csv", features=glas / "features"))
+    files, marked = table(glas / "glas.csv").set_index("patient")["slide"], Counter()
+    for group in set(data.subjects.groups):
+        known, new = (data.features[(data.subjects.groups == group) == side] for side in (False, True))
+        chosen = known.columns[
+            Preparation().fit(known.to_numpy(), data.subjects.labels[data.subjects.groups != group]).selected_
+        ]
+        families = {name: known[columns] for name, columns in data.sources.items()}
+        familiar = Familiar.of(known[chosen], families, [data.quality[name] for name in known.index])
+        marked["as they are"] += sum(map(bool, familiar.reasons(new[chosen], new, data.quality).values()))
+        for sigma_um in (0.5, 1):
+            blurred = {}
+            for name in new.index:
+                rgb = cv2.resize(cv2.imread(files[name]), None, fx=2.48, fy=2.48, interpolation=cv2.INTER_CUBIC)
+                patches = [
+                    cv2.GaussianBlur(rgb[y : y + 256, x : x + 256], (0, 0), 4 * sigma_um)
+                    for y in (256, 512)
+                    for x in (256, 768)
+                ]
+                blurred[name] = data.quality[name]._replace(sharpness=sharpness(patches))
+            marked[sigma_um] += sum(
+                "blurred" in " ".join(own) for own in familiar.reasons(new[chosen], new, blurred).values()
+            )
+    print("\nof 165 images, marked:", marked)
+    assert marked["as they are"] < 17
+    assert marked[1] > 148
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
