@@ -1,7 +1,7 @@
 # PyPI's torch brings its own CUDA libraries, so the host needs only NVIDIA's driver and container toolkit.
 FROM python:3.11-slim-bookworm
 
-# "core", or "tiatoolbox" for its further slide formats and annotation store.
+# "core"; "full" for genes, LASSO-Cox and timm; or "tiatoolbox" for its further slide formats and annotation store.
 ARG FLAVOUR=core
 
 WORKDIR /opt/pathomics

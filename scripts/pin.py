@@ -1,6 +1,7 @@
 """Prints what pathomics needs, pinned to the versions in this environment, for the Docker image.
 
 .venv/bin/python scripts/pin.py > docker/core.txt
+.venv/bin/python scripts/pin.py omics survival timm > docker/full.txt
 .venv-tiatoolbox/bin/python scripts/pin.py tiatoolbox > docker/tiatoolbox.txt
 """
 

@@ -24,7 +24,7 @@ def read(tmp_path, text, patients=("007", "p-2"), name="table.txt", **options):
 @pytest.mark.parametrize(
     "text",
     [
-        "gene,007,p-2\nTP53,100,7\nCD8A,0,60\n",
+        "gene,007,p-2\nTP53,100,7\nCD8A,0,60\nTotal,100,67\n",
         ",TP53,CD8A\np-2,7,60\n007,100,0\nstranger,1,1\n",
         "X007\tp.2\nTP53\t100\t7\nCD8A\t0\t60\n",
         "Raw counts;;\n\nGene;007_RNA;P-2_RNA\nTp53;100;7\n\nCd8a;0;60\n",
@@ -64,6 +64,7 @@ def test_the_scale_is_seen_or_given(tmp_path):
         ("g,007,007\nTP53,1,2\n", "two samples"),
         ("g,007,p-2\n007,1,2\np-2,1,2\n", "both the rows and the columns"),
         ("g,007,p-2\nTP53,100,\nA,1,2\n", "some are missing"),
+        ("007,g,p-2\n1,TP53,2\n", "genes' names first"),
         ("", "two or more columns"),
     ],
 )

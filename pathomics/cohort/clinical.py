@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -71,6 +72,10 @@ class ClinicalTables:
     def covariate(self, name: str, categorical: bool, setting: str = "covariates") -> pd.Series:
         """Text is always a category. Levels are sorted, numbers by their value, and the first is the reference."""
         table, column, rows = self._locate(name, setting)
+        if all(map(is_missing, table.columns[column])):
+            raise PathomicsError(
+                f"Column {column} of {table.path} is empty for these patients. Take it out of {setting}=."
+            )
         if not categorical and table.is_numeric(column):
             try:
                 return self.numbers(name, setting)
@@ -100,8 +105,8 @@ class ClinicalTables:
 
 
 def _plain(cell: str) -> str:
-    """`2.0` and `2` are one level."""
-    return re.sub(r"^(-?\d+)[.,]0$", r"\1", cell)
+    """`2.0` and `2` are one level, and so are `male.` and `male`."""
+    return re.sub(r"^(-?\d+)[.,]0$", r"\1", unicodedata.normalize("NFKC", cell)).removesuffix(".")
 
 
 def _level_order(level: str) -> tuple[float, str]:

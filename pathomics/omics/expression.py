@@ -17,7 +17,7 @@ LOG_SCALES = {"counts": "log2 counts per million", "linear": "log2(value + 1)", 
 _SYMBOL_COLUMNS = ("gene name", "gene symbol", "genesymbol", "hugo symbol", "hgnc symbol", "symbol")
 _ANNOTATIONS = ("entrez gene id", "length", "start", "end")
 # Counters put their totals among the genes: HTSeq's __no_feature, STAR's N_unmapped.
-_NOT_A_GENE = re.compile(r"__.*|N_(unmapped|multimapping|noFeature|ambiguous)")
+_NOT_A_GENE = re.compile(r"__.*|N_(unmapped|multimapping|noFeature|ambiguous)|(?i:total|sum)")
 # No logarithm of expression is this large, and every real table on a linear scale has larger values.
 _LARGEST_LOG = 50
 
@@ -92,6 +92,8 @@ def read_expression(path: Path, patients: Sequence[str], scale: str | None = Non
     """For the patients who have a sample."""
     table, header = read_matrix(path)
     first = next(iter(table.columns.values()))
+    if match_samples(header[:1], patients).places:
+        raise PathomicsError(f"The first column of {path} is the sample {header[0]}. Put the genes' names first.")
     across, down = (match_samples(names, patients) for names in (header[1:], first))
     if (
         across.places
