@@ -78,7 +78,7 @@ def run(config: Config, out: Path) -> None:
     from pathomics.pipeline.outputs import protect_study
     from pathomics.pipeline.table_inputs import TableInputs
 
-    protect_study(out)
+    protect_study(out, and_predictions=False)
     protect_inputs(out, prediction.TABLES, [config.cohort, config.table, config.expression])
     model = load_model(str(config.model))
     prediction.check_inputs(

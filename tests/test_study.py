@@ -110,9 +110,27 @@ def test_a_permutation_keeps_groups_as_uniform_as_they_were(rows, seed):
     assert sorted(before) == sorted(after)
 
 
+def test_a_marker_that_runs_the_other_way_is_not_an_easy_rival(tmp_path):
+    report = study(tmp_path, planted_patients().assign(nlr=lambda rows: -rows["f0"]), markers=["nlr"])
+    assert value(report, "auc", model="nlr reversed") == pytest.approx(1 - value(report, "auc", model="nlr"))
+    assert "not shown to be better than nlr reversed" in " ".join(report.cautions)
+
+
+def test_survival_without_censoring_can_be_learned(tmp_path):
+    patients = (
+        planted_patients(signal=0)
+        .assign(months=lambda rows: 12 * np.exp(-rows["f0"]), event=1)
+        .drop(columns="response")
+    )
+    report = study(
+        tmp_path, patients, endpoints={"PFS": ["months", "event"]}, learner=LearnerSettings("cox", ["cox"], "lasso_cox")
+    )
+    assert value(report, "c_index", model="cox") > 0.85
+
+
 def test_an_endpoint_is_never_a_feature(tmp_path):
     with pytest.raises(PathomicsError, match="takes in f1"):
-        study(tmp_path, planted_patients(), endpoints={"OS": ["f1", "response"]})
+        study(tmp_path, planted_patients().assign(f1=2), endpoints={"OS": ["f1", "response"]})
 
 
 @pytest.fixture(scope="module")

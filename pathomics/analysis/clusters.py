@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.metrics import silhouette_score
 
-from pathomics.analysis.performance import Scores
+from pathomics.analysis.scores import Scores
 from pathomics.cohort.patients import TRAINING
 from pathomics.explain.shapley import Explanation
 from pathomics.report.document import Report

@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from pathomics.analysis.performance import Scores
+from pathomics.analysis.scores import Scores
 from pathomics.report import performance_figures as figures
 from pathomics.report.document import Report
 from pathomics.report.figures import LINES

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from pathomics.analysis.performance import Scores
+from pathomics.analysis.scores import Scores
 from pathomics.cohort.patients import TRAINING
 from pathomics.explain.shapley import Explanation
 from pathomics.report import shap_figures

@@ -74,25 +74,30 @@ class Hazards:
         if fit:
             self.tests += [(name, PROPORTIONAL, term, *test) for term, test in check_proportional_hazards(fit).items()]
 
-    def _add_subgroups(self, name: str, covariate: str) -> None:
-        rows = self._complete([name, covariate])
-        predictor, groups = self.values[[name]], _as_groups(self.values[covariate].where(rows))
-        levels = list(groups.cat.remove_unused_categories().cat.categories)
-        main = predictor.assign(**{f"{name} group": groups})
-        products = {f"{name} in {level}": predictor[name] * (groups == level) for level in levels[1:]}
+    def _interaction(self, name: str, groups: pd.Series, levels: list[str], rows: NDArray) -> float:
+        if len(levels) < 2:
+            return np.nan
+        rows = rows & groups.isin(levels).to_numpy()
+        main = self.values[[name]].assign(**{f"{name} group": groups})
+        products = {f"{name} in {level}": main[name] * (groups == level) for level in levels[1:]}
         try:
-            interaction = self._fit(main.assign(**products), rows).gain_over(self._fit(main, rows)).p
+            return self._fit(main.assign(**products), rows).gain_over(self._fit(main, rows)).p
         except NotFittedError:
-            interaction = np.nan
-        for level in levels:
+            return np.nan
+
+    def _add_subgroups(self, name: str, covariate: str) -> None:
+        rows, results = self._complete([name, covariate]), {}
+        groups = _as_groups(self.values[covariate].where(rows))
+        for level in groups.cat.remove_unused_categories().cat.categories:
             own = rows & (groups == level).to_numpy()
             try:
-                *estimate, note = self._fit(predictor, own).terms.loc[0, ["hr", "low", "high", "p", "note"]]
+                *estimate, note = self._fit(self.values[[name]], own).terms.loc[0, ["hr", "low", "high", "p", "note"]]
             except NotFittedError as error:
                 estimate, note = [np.nan] * 4, f"could not be fitted: {error}"
-            self.subgroups.append(
-                (name, covariate, level, int(own.sum()), int(self.events[own].sum()), *estimate, interaction, note)
-            )
+            results[level] = ((int(own.sum()), int(self.events[own].sum()), *estimate), note)
+        # A subgroup without a finite ratio would decide the test by itself.
+        interaction = self._interaction(name, groups, [level for level, (_, note) in results.items() if not note], rows)
+        self.subgroups += [(name, covariate, level, *own, interaction, note) for level, (own, note) in results.items()]
 
     def fitted(self, predictors: list[str], covariates: list[str]) -> "Hazards":
         """Subgroups are those of the first predictor."""
@@ -114,3 +119,7 @@ def _as_groups(values: pd.Series) -> pd.Series:
     at_top = median == values.max()
     titles = [f"< {median:.4g}", f"≥ {median:.4g}"] if at_top else [f"≤ {median:.4g}", f"> {median:.4g}"]
     return pd.cut(values, [-np.inf, median, np.inf], right=not at_top, labels=titles)
+
+
+def keyed(frame: pd.DataFrame, cohort: str, endpoint: str) -> pd.DataFrame:
+    return frame.assign(cohort=cohort, endpoint=endpoint)[["cohort", "endpoint", *frame]]

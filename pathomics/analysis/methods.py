@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from importlib.metadata import version
 
-from pathomics.analysis.performance import Scores
+from pathomics.analysis.scores import Scores
 from pathomics.report.words import joined
 
 
@@ -40,7 +40,7 @@ def statistics(scores: Scores) -> str:
             "index for F1, are Wilson's."
         )
     if scores.markers:
-        sentences.append(f"A higher {joined(scores.markers)} was taken to favour the outcome.")
+        sentences.append("A marker's higher values were taken to favour the outcome, unless it is called reversed.")
     if subjects.endpoints:
         sentences.append(
             f"We estimated {joined([endpoint.name for endpoint in subjects.endpoints])} by Kaplan-Meier with "

@@ -1,62 +1,31 @@
-"""Discrimination of every model in every cohort, the tests between them, and the study's main result."""
+"""Discrimination of every model in every cohort, and the tests between them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 
+from pathomics.analysis.scores import Scores, discrimination_in
+from pathomics.analysis.verdict import state_result
 from pathomics.cohort.patients import TRAINING
-from pathomics.cohort.subjects import ALL_VALIDATION, EVERYONE, Subjects
 from pathomics.report.document import Report
-from pathomics.report.words import UNDEFINED, counted, interval, joined, p_phrase, p_value
+from pathomics.report.words import interval, joined, p_phrase, p_value
 from pathomics.stats.calibration import brier
 from pathomics.stats.classes import class_metrics, confusion
 from pathomics.stats.discrimination import classes_of, compare_scores, discrimination
 from pathomics.stats.roc import Estimate, has_both_classes
 
+_CLASS_METRICS = {
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "ppv": "PPV",
+    "npv": "NPV",
+    "accuracy": "Accuracy",
+    "f1": "F1",
+}
 APPARENT = f"{TRAINING} (apparent)"
 METRIC_COLUMNS = ["cohort", "model", "metric", "value", "low", "high"]
-# Below this many patients in a class, an AUC of 0.75 has an interval of more than 0.15 either way.
-_FEW = 20
-_COHORTS_IN_RESULT = 4
-
-
-@dataclass(frozen=True)
-class Scores:
-    """By model, the main one first: a `score`, and perhaps a `probability` and a `predicted` class, for each patient.
-
-    `out_of_fold` says that the training cohort's are. `markers` names the models that are a clinical column.
-    """
-
-    subjects: Subjects
-    models: Mapping[str, pd.DataFrame]
-    out_of_fold: bool = False
-    markers: list[str] = field(default_factory=list)
-
-    @property
-    def name(self) -> str:
-        return next(iter(self.models))
-
-    @property
-    def main(self) -> pd.DataFrame:
-        return self.models[self.name]
-
-    @property
-    def measure(self) -> str:
-        return "C-index" if self.subjects.target else "AUC"
-
-    def title(self, cohort: str) -> str:
-        if self.out_of_fold and cohort == TRAINING:
-            return f"{cohort} (out of fold)"
-        return {EVERYONE: "all patients", ALL_VALIDATION: "all validation cohorts"}.get(cohort, cohort)
-
-    def known(self, *models: str) -> NDArray[np.bool_]:
-        """The patients who have an outcome and these models' scores."""
-        columns = [self.subjects.outcome, *(self.models[name]["score"] for name in models)]
-        return ~np.isnan(np.column_stack(columns).sum(axis=1))
 
 
 def metrics_of(outcome: NDArray, predictions: pd.DataFrame) -> dict[str, Estimate]:
@@ -104,10 +73,14 @@ def add_performance(report: Report, scores: Scores) -> None:
             rows = inside & scores.known(model)
             results.setdefault(cohort, {})[model] = metrics = metrics_of(outcome[rows], predictions[rows])
             record_metrics(report, cohort, model, metrics)
-    _state_result(report, scores, {cohort: own[scores.name] for cohort, own in results.items()})
+    state_result(report, scores, {cohort: own[scores.name] for cohort, own in results.items()})
     report.section("Performance")
     classified = [
-        {"Cohort": scores.title(cohort), "Model": model, **_cells(metrics, _CLASS_METRICS, 2)}
+        {
+            "Cohort": scores.title(cohort),
+            "Model": model,
+            **{title: interval(metrics[name], 2) for name, title in _CLASS_METRICS.items()},
+        }
         for cohort, own in results.items()
         for model, metrics in own.items()
         if "sensitivity" in metrics
@@ -123,24 +96,6 @@ def add_performance(report: Report, scores: Scores) -> None:
             )
     if len(scores.models) > 1:
         _add_comparisons(report, scores, results)
-
-
-_CLASS_METRICS = {
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "ppv": "PPV",
-    "npv": "NPV",
-    "accuracy": "Accuracy",
-    "f1": "F1",
-}
-
-
-def _cells(metrics: Mapping[str, Estimate], titles: Mapping[str, str], digits: int) -> dict[str, str]:
-    return {title: interval(metrics[name], digits) for name, title in titles.items() if name in metrics}
-
-
-def discrimination_in(metrics: Mapping[str, Estimate]) -> Estimate:
-    return metrics["auc"] if "auc" in metrics else metrics["c_index"]
 
 
 def _add_comparisons(
@@ -163,61 +118,12 @@ def _add_comparisons(
         "scores. The p values are not adjusted for their number."
     )
     report.table(pd.DataFrame(rows, columns=pd.MultiIndex.from_tuples(header)), caption, "comparisons")
+    for model in [] if scores.out_of_fold else list(scores.models)[1:]:
+        if any(discrimination_in(own[model]).high < 0.5 for own in results.values()):
+            report.caution(
+                f"Low values of {model} go with the outcome, so the comparison is unfair to it. Reverse its sign."
+            )
     for marker in scores.markers:
         own = tests[tests["other"] == marker].dropna(subset="p")
         if unproven := [f"{row.cohort} ({p_phrase(row.p)})" for row in own.itertuples() if not row.low > 0]:
             report.caution(f"It is not shown to be better than {marker} in {joined(unproven)}.")
-
-
-def _state_result(report: Report, scores: Scores, results: Mapping[str, Mapping[str, Estimate]]) -> None:
-    subjects, measure = scores.subjects, scores.measure
-    counted_class = "events" if subjects.target else "responders"
-    class_title = "Events" if subjects.target else f"{subjects.classes[1].capitalize()}s"
-    shown = {"sensitivity": "Sensitivity", "specificity": "Specificity"}
-    report.key_figures = pd.DataFrame(
-        {
-            "Cohort": scores.title(cohort),
-            "Patients": f"{own['patients'].value:,.0f}",
-            class_title: f"{own[counted_class].value:,.0f}",
-            f"{measure} (95% CI)": interval(discrimination_in(own)),
-            **_cells(own, shown, 2),
-            **_cells(own, {"brier": "Brier score"}, 3),
-        }
-        for cohort, own in results.items()
-    ).fillna(UNDEFINED)
-    values = {cohort: discrimination_in(own) for cohort, own in results.items()}
-    defined = {cohort: value for cohort, value in values.items() if not np.isnan(value.value)}
-    if len(defined) > _COHORTS_IN_RESULT:
-        low, high = (extreme(value.value for value in defined.values()) for extreme in (min, max))
-        phrases = [f"{low:.3f} to {high:.3f} in {len(defined)} cohorts"]
-    else:
-        phrases = [
-            interval(value).replace("(", "(95% CI " if not place else "(")
-            + (
-                " in cross-validation"
-                if scores.out_of_fold and cohort == TRAINING
-                else f" in {cohort}" * (len(values) > 1)
-            )
-            for place, (cohort, value) in enumerate(defined.items())
-        ]
-    if phrases:
-        target = subjects.target.name if subjects.target else subjects.label
-        subject = f"The {scores.name}" + " model" * (scores.name != "ensemble") if scores.out_of_fold else scores.name
-        report.result.append(
-            f"{subject} predicted {target} with {'a' if subjects.target else 'an'} {measure} of {joined(phrases)}."
-        )
-    if undefined := [cohort for cohort in values if cohort not in defined]:
-        report.caution(f"There is no {measure} for {joined(undefined)}, which lacks patients of one kind or the other.")
-    if chance := [cohort for cohort, value in defined.items() if not value.low > 0.5]:
-        report.caution(
-            f"The result is no better than chance in {joined(chance)}: the 95% interval does not lie above 0.5."
-        )
-    smaller = {
-        cohort: own["events"].value
-        if subjects.target
-        else min(own["responders"].value, own["patients"].value - own["responders"].value)
-        for cohort, own in results.items()
-    }
-    noun = "event" if subjects.target else "patient"
-    if small := [f"{cohort} has {counted(count, noun)}" for cohort, count in smaller.items() if 0 < count < _FEW]:
-        report.caution(f"Estimates are imprecise: {joined(small)}{'' if subjects.target else ' in the smaller class'}.")

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from pathomics.analysis.performance import Scores, record_metrics
+from pathomics.analysis.performance import record_metrics
+from pathomics.analysis.scores import Scores
 from pathomics.report.document import Report
 from pathomics.report.survival_figures import auc_over_time
 from pathomics.report.words import rounded

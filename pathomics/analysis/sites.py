@@ -1,6 +1,7 @@
 """Whether the score knows the outcome, or only the centre and the scanner."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from pathomics.analysis.performance import Scores
+from pathomics.analysis.scores import Scores
 from pathomics.cohort.patients import TRAINING
 from pathomics.cohort.subjects import Subjects
 from pathomics.learning.preparation import Preparation
@@ -16,10 +17,10 @@ from pathomics.report.document import Report
 from pathomics.report.words import UNDEFINED, interval, p_phrase
 from pathomics.stats.discrimination import classes_of, discrimination
 from pathomics.stats.groups import compare_groups
-from pathomics.stats.roc import Estimate, auc, stratified_auc
+from pathomics.stats.roc import auc, stratified_auc
 
 _SECTION = "Sites and scanners"
-_COLUMNS = ["cohort", "site", "analysis", "patients", "value", "low", "high"]
+_COLUMNS = ["cohort", "site", "analysis", "patients", "cases", "value", "low", "high"]
 
 
 def _association(classes: NDArray, groups: NDArray) -> float:
@@ -39,94 +40,91 @@ def site_from_features(
         if held.any() and len(np.unique(sites[fitted])) > 1:
             # Balanced, since otherwise a site's share of each fold would shift its probabilities.
             model = make_pipeline(Preparation(None), LogisticRegression(class_weight="balanced", max_iter=2000))
-            model.fit(values[fitted], sites[fitted])
+            with warnings.catch_warnings(action="ignore"):  # that many small sites look like a regression
+                model.fit(values[fitted], sites[fitted])
             probabilities[np.ix_(held, names.get_indexer(model.classes_))] = model.predict_proba(values[held])
     return pd.DataFrame(probabilities, columns=names)
+
+
+def _site_rows(
+    scores: Scores, cohort: str, rows: NDArray, held_out: Mapping[str, NDArray], predicted: pd.DataFrame | None
+) -> Iterator[tuple]:
+    """`held_out` has the scores of each analysis. A last row without a site pools the pairs within any one."""
+    sites, outcome = scores.subjects.sites, scores.subjects.outcome
+    names = np.unique(sites[rows]).tolist()
+    for site in names:
+        own = rows & (sites == site)
+        results = {analysis: discrimination(outcome[own], values[own]) for analysis, values in held_out.items()}
+        if predicted is not None:
+            results["features_predict_site"] = discrimination(own[rows], predicted[site].to_numpy()[rows])
+        yield from (
+            (cohort, site, analysis, own.sum(), classes_of(outcome[own]).sum(), *value)
+            for analysis, value in results.items()
+        )
+    for analysis, values in held_out.items() if len(names) > 1 and outcome.ndim == 1 else ():
+        own = rows & ~np.isnan(values)
+        yield (
+            cohort,
+            "",
+            analysis,
+            rows.sum(),
+            classes_of(outcome[rows]).sum(),
+            *stratified_auc(outcome[own], values[own], sites[own]),
+        )
 
 
 def add_sites(
     report: Report, scores: Scores, left_out: NDArray | None = None, predicted: pd.DataFrame | None = None
 ) -> None:
     """`left_out` scores each training patient without their site; `predicted` is from `site_from_features`."""
-    subjects, measure = scores.subjects, scores.measure
-    sites, outcome, values = subjects.sites, subjects.outcome, scores.main["score"].to_numpy()
-    rows, cells = [], []
-    for cohort, inside in subjects.by_cohort().items():
-        inside = inside & scores.known(scores.name) & (sites != "")
-        names = np.unique(sites[inside]).tolist()
-        for site in names:
-            own = inside & (sites == site)
-            results = {f"{measure} within the site": discrimination(outcome[own], values[own])}
-            if cohort == TRAINING and left_out is not None and predicted is not None:
-                results[f"{measure}, site left out of training"] = discrimination(outcome[own], left_out[own])
-                results["AUC of the features for the site"] = discrimination(
-                    (sites == site)[inside], predicted[site].to_numpy()[inside]
-                )
-            keys = ("within_site", "site_left_out", "features_predict_site")
-            rows += [
-                (cohort, site, key, int(own.sum()), *value) for key, value in zip(keys, results.values(), strict=False)
-            ]
-            share = {
-                "Events"
-                if subjects.target
-                else f"{subjects.classes[1].capitalize()}s": f"{classes_of(outcome[own]).mean():.0%}"
-            }
-            cells.append(
-                {"Cohort": cohort, "Site": site, "Patients": f"{own.sum():,}"}
-                | share
-                | {title: interval(value, 2) for title, value in results.items()}
-            )
-        if len(names) > 1 and not subjects.target:
-            within = stratified_auc(outcome[inside], values[inside], sites[inside])
-            rows.append((cohort, "", "within_sites_pooled", int(inside.sum()), *within))
-            cells.append(
-                {
-                    "Cohort": cohort,
-                    "Site": "pairs within any one site",
-                    "Patients": f"{inside.sum():,}",
-                    f"{measure} within the site": interval(within, 2),
-                }
-            )
-            _judge(
-                report, subjects, cohort, outcome[inside], sites[inside], auc(outcome[inside], values[inside]), within
-            )
-    if rows:
-        report.data("sites", pd.DataFrame(rows, columns=_COLUMNS))
-        report.section(_SECTION)
-        caption = (
-            f"Performance by site, with 95% intervals. {UNDEFINED} marks what too few patients of one kind leave "
-            "undefined."
+    sites, records = scores.subjects.sites, list[tuple]()
+    for cohort, inside in scores.subjects.by_cohort().items():
+        rows, held_out = (
+            inside & scores.known(scores.name) & (sites != ""),
+            {"within_site": scores.main["score"].to_numpy()},
         )
-        if unknown := int((sites == "").sum()):
-            caption += f" Patients without a site ({unknown}) are left out."
-        report.table(pd.DataFrame(cells), caption, "sites")
-
-
-def _judge(
-    report: Report,
-    subjects: Subjects,
-    cohort: str,
-    labels: NDArray,
-    sites: NDArray,
-    overall: Estimate,
-    within: Estimate,
-) -> None:
-    p = _association(labels, sites)
-    if not p < 0.05:
+        if cohort == TRAINING and left_out is not None:
+            held_out["site_left_out"] = left_out
+        records += _site_rows(scores, cohort, rows, held_out, predicted if cohort == TRAINING else None)
+        if not scores.subjects.target and rows.any():
+            _judge(report, scores, cohort, rows)
+    if not records:
         return
-    start = f"In {cohort}, {subjects.label} differs between sites ({p_phrase(p)})"
+    report.data("sites", table := pd.DataFrame(records, columns=_COLUMNS))
+    titles = {
+        "within_site": f"{scores.measure} within the site",
+        "site_left_out": f"{scores.measure}, site left out of training",
+        "features_predict_site": "AUC of the features for the site",
+    }
+    cells = [
+        {
+            "Cohort": cohort,
+            "Site": site or "pairs within any one site",
+            "Patients": f"{patients:,}",
+            scores.cases: f"{cases / patients:.0%}",
+        }
+        | {titles[row.analysis]: interval((row.value, row.low, row.high), 2) for row in own.itertuples()}
+        for (cohort, site, patients, cases), own in table.groupby(["cohort", "site", "patients", "cases"], sort=False)
+    ]
+    caption = f"Performance by site, with 95% intervals. {UNDEFINED} marks what too few patients leave undefined."
+    if unknown := int((sites == "").sum()):
+        caption += f" Patients without a site ({unknown}) are left out."
+    report.section(_SECTION)
+    report.table(pd.DataFrame(cells), caption, "sites")
+
+
+def _judge(report: Report, scores: Scores, cohort: str, rows: NDArray) -> None:
+    labels, sites, values = scores.subjects.labels[rows], scores.subjects.sites[rows], scores.main["score"][rows]
+    if not (p := _association(labels, sites)) < 0.05:
+        return
+    within = stratified_auc(labels, values, sites)
+    text = f"In {scores.title(cohort)}, {scores.subjects.label} differs between sites ({p_phrase(p)}), and "
     if np.isnan(within.value):
-        report.caution(
-            f"{start} and no site has both classes: the result is confounded, and may be only site.", grave=True
-        )
-    elif not within.low > 0.5:
-        report.caution(
-            f"{start}, and within sites the AUC is {interval(within, 2)}, against {overall.value:.2f} overall: "
-            "the result is confounded, and may be only site.",
-            grave=True,
-        )
+        text += "no site has both classes."
     else:
-        report.caution(f"{start}. Within sites the AUC is {interval(within, 2)}, against {overall.value:.2f} overall.")
+        text += f"within sites the AUC is {interval(within, 2)}, against {auc(labels, values).value:.2f} overall."
+    confounded = not within.low > 0.5
+    report.caution(text + " The result is confounded, and may be only site." * confounded, grave=confounded)
 
 
 def add_pixel_sizes(report: Report, subjects: Subjects, sizes: Mapping[str, float]) -> None:

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pathomics.analysis.performance import Scores, record_metrics
+from pathomics.analysis.performance import record_metrics
+from pathomics.analysis.scores import Scores
 from pathomics.cohort.patients import TRAINING
 from pathomics.report import performance_figures as figures
 from pathomics.report.document import Report

@@ -18,7 +18,7 @@ from pathomics.core.settings import check_choice
 from pathomics.learning.folds import assign_folds, groups_by_class
 from pathomics.learning.members import Candidates
 from pathomics.learning.preparation import Preparation
-from pathomics.stats.discrimination import classes_of
+from pathomics.stats.discrimination import strata_of
 
 
 class Calibration(NamedTuple):
@@ -123,10 +123,10 @@ class Learner(BaseEstimator):
     def _held_out_scores(
         self, features: NDArray, outcome: NDArray, units: NDArray, candidates: dict[str, list[BaseEstimator]], seed: int
     ) -> dict[str, NDArray]:
-        count = min(self.folds, *groups_by_class(classes_of(outcome), units))
+        count = min(self.folds, *groups_by_class(strata_of(outcome), units))
         if count < 2:
             raise PathomicsError("Each class needs at least two patients, in different groups, and folds at least 2.")
-        folds = assign_folds(classes_of(outcome), units, count, seed)
+        folds = assign_folds(strata_of(outcome), units, count, seed)
         scores = {name: np.empty((len(options), len(outcome))) for name, options in candidates.items()}
         for held in (folds == fold for fold in np.unique(folds)):
             values = self._preparation(seed).fit(features[~held], outcome[~held]).transform(features)

@@ -12,7 +12,7 @@ from pathomics.core.errors import PathomicsError, SetupError
 from pathomics.core.threads import in_processes
 from pathomics.learning.folds import NEVER_FITTED
 from pathomics.learning.learner import Learner
-from pathomics.stats.discrimination import classes_of
+from pathomics.stats.discrimination import strata_of
 
 #: From the outcome, the rows to fit on and the rows to score, to the latter's scores.
 Scorer = Callable[[NDArray, NDArray, NDArray], NDArray]
@@ -25,7 +25,7 @@ class LearnerScorer:
     groups: NDArray
 
     def __call__(self, outcome: NDArray, fitted: NDArray, scored: NDArray) -> NDArray:
-        if len(np.unique(classes_of(outcome[fitted]))) < 2:
+        if len(np.unique(strata_of(outcome[fitted]))) < 2:
             raise PathomicsError("Both classes are needed.")
         learner = clone(self.learner)
         learner.train(self.values[fitted], outcome[fitted], self.groups[fitted], calibrated=False)

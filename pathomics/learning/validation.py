@@ -12,7 +12,7 @@ from pathomics.core.errors import PathomicsError
 from pathomics.core.threads import in_processes
 from pathomics.learning.folds import NEVER_FITTED, groups_by_class
 from pathomics.learning.learner import Learner
-from pathomics.stats.discrimination import classes_of
+from pathomics.stats.discrimination import strata_of
 
 #: By a model's name, the members whose mean it is.
 Variants = Mapping[str, Sequence[str]]
@@ -31,9 +31,9 @@ class Validated:
 
 
 def check_trainable(outcome: NDArray, groups: NDArray, folds: int) -> None:
-    labels = classes_of(outcome)
+    labels = strata_of(outcome)
     negatives, positives = np.bincount(labels, minlength=2)
-    words = ("responders", "non-responders") if outcome.ndim == 1 else ("events", "censored patients")
+    words = ("responders", "non-responders") if outcome.ndim == 1 else ("early events", "other patients")
     found = f"The training cohort has {positives} {words[0]} and {negatives} {words[1]}"
     if not (negatives and positives):
         setting = "label= and positive=" if outcome.ndim == 1 else "endpoints="

@@ -26,7 +26,7 @@ from pathomics.omics.counts import CountNormaliser
 from pathomics.pipeline.study_data import StudyData
 from pathomics.pipeline.study_settings import StudySettings
 from pathomics.pipeline.table_inputs import EXPRESSION
-from pathomics.stats.discrimination import classes_of, discrimination
+from pathomics.stats.discrimination import discrimination, strata_of
 from pathomics.stats.roc import choose_threshold, has_both_classes
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class Contest:
         folds, rows = np.full(len(outcome), NEVER_FITTED), self.training
         seed = self.settings.seed + 1_000_003 * repeat
         folds[rows] = assign_folds(
-            classes_of(outcome[rows]), self.groups[rows], self.settings.folds, seed, least_groups=2
+            strata_of(outcome[rows]), self.groups[rows], self.settings.folds, seed, least_groups=2
         )
         return folds
 
@@ -178,9 +178,18 @@ class Contest:
     def frame(self, scores: NDArray) -> pd.DataFrame:
         return pd.DataFrame({"score": scores}, self.data.features.index)
 
-    def marker(self, name: str) -> pd.DataFrame:
-        """A clinical column as a score, with a threshold that is fitted like the model's."""
-        values, folds = self.data.markers[name].to_numpy(), self.folds[0]
+    def markers(self) -> dict[str, pd.DataFrame]:
+        """One that clearly ranks the other way round is also given reversed, or any model would seem to beat it."""
+        models = {}
+        for name, column in self.data.markers.items():
+            models[str(name)] = self._marker(values := column.to_numpy())
+            if discrimination(self.outcome[self.training], values[self.training]).high < 0.5:
+                models[f"{name} reversed"] = self._marker(-values)
+        return models
+
+    def _marker(self, values: NDArray) -> pd.DataFrame:
+        """With a threshold that is fitted like the model's."""
+        folds = self.folds[0]
         frame, predicted = self.frame(values), np.full(len(values), np.nan)
         for fold in np.unique(folds):
             fitted = self.training & (folds != fold) & ~np.isnan(values)

@@ -9,7 +9,8 @@ import pandas as pd
 from pathomics.analysis import methods
 from pathomics.analysis.curves import add_curves
 from pathomics.analysis.patients import add_characteristics, add_flow
-from pathomics.analysis.performance import METRIC_COLUMNS, Scores, add_performance
+from pathomics.analysis.performance import METRIC_COLUMNS, add_performance
+from pathomics.analysis.scores import Scores
 from pathomics.analysis.sites import add_sites
 from pathomics.analysis.survival import add_survival
 from pathomics.cohort.patients import read_cohort

@@ -19,9 +19,11 @@ log = logging.getLogger(__name__)
 FEATURE_VALUES = "feature_values.csv"
 
 
-def protect_study(out: Path) -> None:
-    if (out / "model.skops").exists():
-        raise PathomicsError(f"out={out} holds a study, whose files would be replaced. Use another out=.")
+def protect_study(out: Path, *, and_predictions: bool = True) -> None:
+    if (out / "model.skops").exists() or (and_predictions and (out / "shap.csv").exists()):
+        raise PathomicsError(
+            f"out={out} holds a study or predictions, whose files would be replaced. Use another out=."
+        )
 
 
 def finish_report(report: "Report", out: Path, inputs: list[Path | None], workers: int) -> None:

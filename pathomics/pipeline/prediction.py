@@ -26,7 +26,7 @@ from pathomics.pipeline.outputs import (
     shap_table,
     write_left_out,
 )
-from pathomics.pipeline.patient_pages import INDEX, PatientPages
+from pathomics.pipeline.patient_pages import FOLDER, INDEX, PatientPages
 from pathomics.pipeline.study_data import without_empty_rows
 from pathomics.pipeline.table_inputs import TableInputs
 from pathomics.report.figures import save_figure
@@ -121,10 +121,12 @@ def predict_patients(
     features = _features(model, cohort, folder, tables)
     announce_left_out(cohort)
     write_left_out(out, cohort)
+    # An earlier run's results must not pass for this one's.
+    unscored = {entry.patient for entry in cohort.left_out}.difference(cohort.names)
+    for name in [*(f"{FOLDER}/{file_name_for(name)}.html" for name in unscored), *TABLES[:-1] * (not cohort.patients)]:
+        if (out / name).exists():
+            (out / name).replace(out / f"{name}.outdated")
     if not cohort.patients:
-        for name in TABLES[:-1]:  # an earlier run's results must not pass for this one's
-            if (out / name).exists():
-                (out / name).replace(out / f"{name}.outdated")
         raise PathomicsError(f"No patient could be scored. {out / 'left_out.csv'} gives the reasons.")
     if strangers := [name for name in shown if name not in features.index]:
         raise PathomicsError(f"patients= names {listing(strangers)}, who are not among those scored. Check the ids.")

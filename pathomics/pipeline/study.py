@@ -13,15 +13,9 @@ from pathomics.analysis.curves import add_curves
 from pathomics.analysis.effects import add_model_effects, add_odds_ratios
 from pathomics.analysis.explanations import add_explanations
 from pathomics.analysis.patients import add_characteristics, add_flow
-from pathomics.analysis.performance import (
-    APPARENT,
-    Scores,
-    add_performance,
-    discrimination_in,
-    metrics_of,
-    record_metrics,
-)
+from pathomics.analysis.performance import APPARENT, add_performance, metrics_of, record_metrics
 from pathomics.analysis.risk import add_risk
+from pathomics.analysis.scores import Scores, discrimination_in
 from pathomics.analysis.sites import add_pixel_sizes, add_sites, site_from_features
 from pathomics.analysis.stability import add_permutations, add_repeats, add_selection
 from pathomics.analysis.survival import add_survival
@@ -64,15 +58,15 @@ def _add_comparisons(
 ) -> Scores:
     data, members = contest.data, contest.settings.learner.members
     sources, sets = contest.by_source(), {name: contest.frame(rounds[0]) for name, rounds in by_set.items()}
-    attention = contest.by_attention()
-    models = validated.predictions | attention | sources | sets | {name: contest.marker(name) for name in data.markers}
-    scores = Scores(data.subjects, models, True, list(data.markers))
+    attention, markers = contest.by_attention(), contest.markers()
+    models = validated.predictions | attention | sources | sets | markers
+    scores = Scores(data.subjects, models, True, list(markers))
     add_performance(report, scores)
     others = list(validated.predictions)[1:]
     beside = {
         "its members": [name for name in others if name in members],
         "other predictors": [
-            *data.markers,
+            *markers,
             *attention,
             *(name for name in others if name not in members and " + " not in name),
         ],

@@ -19,7 +19,7 @@ from pathomics.omics.gene_sets import GeneSets, measured_in, read_gene_sets
 from pathomics.pipeline.outputs import announce_left_out
 from pathomics.pipeline.study_settings import StudySettings
 from pathomics.pipeline.table_inputs import TableInputs
-from pathomics.stats.discrimination import classes_of
+from pathomics.stats.discrimination import strata_of
 
 log = logging.getLogger(__name__)
 INTERNAL = "internal"
@@ -89,7 +89,7 @@ def _split(subjects: Subjects, share: float, seed: int) -> None:
             f"split= makes a cohort called {INTERNAL}, but the table has one. Rename it, or leave split= out."
         )
     training = subjects.cohorts == TRAINING
-    aside = set_aside(classes_of(subjects.outcome[training]), subjects.groups[training], share, seed)
+    aside = set_aside(strata_of(subjects.outcome[training]), subjects.groups[training], share, seed)
     for row in training.nonzero()[0][aside]:
         subjects.cohort.patients[row].cohort = INTERNAL
 

@@ -125,4 +125,7 @@ def _validation(settings: StudySettings, data: StudyData) -> str:
 
 
 def describe_study(settings: StudySettings, data: StudyData, model: Model) -> list[str]:
-    return [f"{_features(settings, data)} {_model(settings, model)}", _validation(settings, data)]
+    outcome = (
+        f"The positive class of {settings.label_column} was {joined(settings.positive)}. " if settings.positive else ""
+    )
+    return [f"{outcome}{_features(settings, data)} {_model(settings, model)}", _validation(settings, data)]

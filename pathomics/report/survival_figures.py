@@ -73,7 +73,7 @@ def forest_plot(rows: pd.DataFrame, label: str, p_title: str = "p") -> Figure:
     axes.plot(ratio, places, "s", color=BLUE, markersize=4.5)
     axes.axvline(1, color=GREY, linewidth=0.7, zorder=0)
     axes.set(xscale="log", xlabel=f"{label} (95% CI)")
-    axes.set_xticks(2.0 ** np.arange(-6, 7, 1 if most / least < 80 else 2))
+    axes.set_xticks(2.0 ** np.arange(-6, 7, 1 if most / least < 24 else 2))
     axes.set_xlim(least, most)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
     axes.xaxis.set_minor_locator(NullLocator())

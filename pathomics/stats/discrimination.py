@@ -8,8 +8,16 @@ from pathomics.stats.survival import concordance, concordance_with_influence
 
 
 def classes_of(outcome: NDArray) -> NDArray[np.int64]:
-    """What folds are stratified by: the label, or whether there was an event."""
+    """The label, or whether there was an event."""
     return (outcome if outcome.ndim == 1 else outcome[:, 1]).astype(np.int64)
+
+
+def strata_of(outcome: NDArray) -> NDArray[np.int64]:
+    """What folds are stratified by: the label, or an event in the earlier half. There may be no censoring to go by."""
+    classes = classes_of(outcome)
+    if outcome.ndim == 1 or not classes.any():
+        return classes
+    return classes * (outcome[:, 0] <= np.median(outcome[classes == 1, 0]))
 
 
 def discrimination(outcome: NDArray, scores: NDArray) -> Estimate:

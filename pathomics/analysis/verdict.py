@@ -1,0 +1,86 @@
+"""A report's first screen: the result, and the reasons to doubt it that its numbers give."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from pathomics.analysis.scores import Scores, discrimination_in
+from pathomics.cohort.patients import TRAINING
+from pathomics.report.document import Report
+from pathomics.report.words import UNDEFINED, counted, interval, joined
+from pathomics.stats.roc import Estimate
+
+#: By cohort, the main model's metrics.
+Results = Mapping[str, Mapping[str, Estimate]]
+# Below this many patients in a class, an AUC of 0.75 has an interval of some 0.15 either way.
+_FEW = 20
+_COHORTS_IN_SENTENCE, _TOO_GOOD = 4, 0.98
+_KEY_METRICS = (("sensitivity", "Sensitivity", 2), ("specificity", "Specificity", 2), ("brier", "Brier score", 3))
+
+
+def _key_figures(scores: Scores, results: Results) -> pd.DataFrame:
+    rows = []
+    for cohort, own in results.items():
+        cases = own["events" if scores.subjects.target else "responders"]
+        row = {
+            "Cohort": scores.title(cohort),
+            "Patients": f"{own['patients'].value:,.0f}",
+            scores.cases: f"{cases.value:,.0f}",
+        }
+        row[f"{scores.measure} (95% CI)"] = interval(discrimination_in(own))
+        rows.append(row | {title: interval(own[name], digits) for name, title, digits in _KEY_METRICS if name in own})
+    return pd.DataFrame(rows).fillna(UNDEFINED)
+
+
+def _sentence(scores: Scores, values: Mapping[str, Estimate]) -> str:
+    subjects, others, phrases = scores.subjects, dict(values), []
+    if scores.out_of_fold and TRAINING in others:
+        phrases.append(f"{interval(others.pop(TRAINING))} in cross-validation")
+    if len(others) > _COHORTS_IN_SENTENCE:
+        phrases.append(f"{min(others.values()).value:.3f} to {max(others.values()).value:.3f} in {len(others)} cohorts")
+    else:
+        phrases += [f"{interval(value)} in {scores.title(cohort)}" for cohort, value in others.items()]
+    model = f"The {scores.name}" + " model" * (scores.name != "ensemble") if scores.out_of_fold else scores.name
+    outcome = f"{subjects.target.name} with a" if subjects.target else f"{subjects.label} with an"
+    phrases[0] = phrases[0].replace(" (", " (95% CI ", 1)
+    return f"{model} predicted {outcome} {scores.measure} of {joined(phrases)}."
+
+
+def _doubt_sizes(report: Report, scores: Scores, results: Results) -> None:
+    small = []
+    for cohort, own in results.items():
+        if scores.subjects.target:
+            count, noun, where = own["events"].value, "event", ""
+        else:
+            count = min(own["responders"].value, own["patients"].value - own["responders"].value)
+            noun, where = "patient", " in its smaller class"
+        small += [f"{scores.title(cohort)} has {counted(count, noun)}{where}"] * bool(0 < count < _FEW)
+    if small:
+        report.caution(f"Estimates are imprecise: {joined(small)}.")
+    groups = scores.subjects.groups
+    if len(set(groups)) < len(groups):
+        report.caution(
+            f"The {len(groups):,} patients come from {len(set(groups)):,} groups. Intervals and tests treat them as "
+            "independent, so they are too sure."
+        )
+
+
+def state_result(report: Report, scores: Scores, results: Results) -> None:
+    report.key_figures = _key_figures(scores, results)
+    values = {cohort: discrimination_in(own) for cohort, own in results.items()}
+    defined = {cohort: value for cohort, value in values.items() if not np.isnan(value.value)}
+    if defined:
+        report.result.append(_sentence(scores, defined))
+    if undefined := [cohort for cohort in values if cohort not in defined]:
+        report.caution(f"There is no {scores.measure} for {joined(undefined)}: patients of one kind are lacking.")
+    if chance := [scores.title(cohort) for cohort, value in defined.items() if not value.low > 0.5]:
+        report.caution(
+            f"The result is not shown to beat chance in {joined(chance)}: its interval does not lie above 0.5."
+        )
+    if perfect := [scores.title(cohort) for cohort, value in defined.items() if value.low >= _TOO_GOOD]:
+        report.caution(
+            f"A result as near perfect as that in {joined(perfect)} is rare. Check that no feature gives the outcome "
+            "away."
+        )
+    _doubt_sizes(report, scores, results)
