@@ -135,10 +135,8 @@ def test_the_vst_equals_deseq2(data, pasilla):
 
 
 def test_batch_correction_equals_combat_seq(data, pasilla):
-    counts, batches = (
-        pasilla("counts"),
-        pd.factorize(pd.read_csv(data / "reference/counts_pasilla/samples.csv")["batch"])[0],
-    )
+    counts = pasilla("counts")
+    batches = pd.factorize(pd.read_csv(data / "reference/counts_pasilla/samples.csv")["batch"])[0]
     errors = BatchCorrection().fit(counts, batches, np.arange(counts.shape[1])).transform(counts, batches) - pasilla(
         "combat_seq_nogroup"
     )

@@ -24,10 +24,8 @@ def test_msi_from_h_and_e_features_and_the_pathways_that_go_with_it(data, tmp_pa
     result = run("train", *cohorts.msi(tmp_path), f"out={tmp_path}")
     assert "607 features" in result.stderr
     assert auc_of(tmp_path) >= 0.76
-    expression, sets = (
-        data / "tables/tcga_stad/xena_expression_survpath.csv.gz",
-        data / "tables/genesets/h.all.v7.0.symbols.gmt",
-    )
+    expression = data / "tables/tcga_stad/xena_expression_survpath.csv.gz"
+    sets = data / "tables/genesets/h.all.v7.0.symbols.gmt"
     run(
         "genomics",
         f"predictions={tmp_path}/predictions.csv",

@@ -141,10 +141,8 @@ def test_slides_outside_the_training_data_are_marked(demo, tissue, tmp_path):
 
 def test_attention_finds_a_few_telling_patches_and_nothing_in_noise():
     rng, labels = np.random.default_rng(0), np.arange(100) % 2
-    bags, folds = (
-        rng.standard_normal((100, 100, 16)).astype(np.float32),
-        np.where(np.arange(100) < 80, np.arange(100) // 2 % 2, -1),
-    )
+    bags = rng.standard_normal((100, 100, 16)).astype(np.float32)
+    folds = np.where(np.arange(100) < 80, np.arange(100) // 2 % 2, -1)
     assert abs(auc(labels, attention_scores(bags.__getitem__, labels, folds, 0, 2)).value - 0.5) < 0.17
     bags[labels == 1, :3, :4] += 5
     bags -= bags.mean(axis=1, keepdims=True)  # so that a bag's mean says nothing

@@ -56,8 +56,8 @@ def add_clusters(report: Report, scores: Scores, explanation: Explanation, seed:
     report.section(_SECTION)
     caption = (
         "Clusters of patients by their SHAP values, and how many in each are "
-        f"{'events' if subjects.target else subjects.classes[1] + 's'}. "
-        "The model has seen the training patients' outcomes, so their clusters look purer than new patients' will."
+        f"{'events' if subjects.target else subjects.classes[1] + 's'}. The model has seen the training patients' "
+        "outcomes, so their clusters look purer than new patients' will."
     )
     report.table(pd.DataFrame(cells), caption, "clusters")
     points = _two_components(values.to_numpy())

@@ -152,8 +152,7 @@ class Molecular:
         if common is None or 2 * ranked.shape[1] < len(common):
             report.caution(
                 f"ESTIMATE ranked {ranked.shape[1]:,} genes, not its own list of common genes (estimate_genes=). Its "
-                "scores "
-                "can be compared within this study only, and purity is not on its scale."
+                "scores can be compared within this study only, and purity is not on its scale."
             )
 
     def add_image_features(self, features: pd.DataFrame) -> None:

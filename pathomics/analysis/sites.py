@@ -79,10 +79,8 @@ def add_sites(
     """`left_out` scores each training patient without their site; `predicted` is from `site_from_features`."""
     sites, records = scores.subjects.sites, list[tuple]()
     for cohort, inside in scores.subjects.by_cohort().items():
-        rows, held_out = (
-            inside & scores.known(scores.name) & (sites != ""),
-            {"within_site": scores.main["score"].to_numpy()},
-        )
+        rows = inside & scores.known(scores.name) & (sites != "")
+        held_out = {"within_site": scores.main["score"].to_numpy()}
         if cohort == TRAINING and left_out is not None:
             held_out["site_left_out"] = left_out
         records += _site_rows(scores, cohort, rows, held_out, predicted if cohort == TRAINING else None)

@@ -83,8 +83,7 @@ def add_tissue(report: Report, cohort: Cohort, folder: FeatureFolder, recipe: Re
         effect = np.cov(ordered, explanation.values[feature][ordered.index])[0, 1]
         caption = (
             f"{feature}, whose high values {'raise' if effect > 0 else 'lower'} the score: the most extreme "
-            f"{UNIT_NAMES[family]} "
-            f"of the {count} patients at each end, with their own values. A picture is "
+            f"{UNIT_NAMES[family]} of the {count} patients at each end, with their own values. A picture is "
             f"{examples['side_um'].iloc[0]:.0f} µm wide."
         )
         if family == "pSCSD":

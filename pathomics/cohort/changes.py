@@ -21,8 +21,7 @@ def with_changes(table: pd.DataFrame, timepoints: Sequence[str], changes: Sequen
     if not (paired := [name for name in before if name in during]):
         raise PathomicsError(
             f"timepoints={list(timepoints)} needs pairs of columns such as IL6_{timepoints[0]} and "
-            f"IL6_{timepoints[1]}, "
-            f"but the features are {listing(table.columns, 6)}."
+            f"IL6_{timepoints[1]}, but the features are {listing(table.columns, 6)}."
         )
     first, second = (table[[own[name] for name in paired]].set_axis(paired, axis=1) for own in (before, during))
     kinds = {

@@ -51,9 +51,8 @@ def _create(settings: EncoderSettings) -> nn.Module:
     except Exception as error:  # timm's, the hub's and its HTTP client's errors share no base class
         raise PathomicsError(
             f"timm could not load {settings.name} ({type(error).__name__}: {' '.join(str(error).split())[:160]}). "
-            "Check "
-            "encoder.name= and encoder.options=. A gated model needs its terms accepted and HF_TOKEN set; without a "
-            "network, give encoder.weights=FILE."
+            "Check encoder.name= and encoder.options=. A gated model needs its terms accepted and HF_TOKEN set; "
+            "without a network, give encoder.weights=FILE."
         ) from error
     if missing:
         raise PathomicsError(

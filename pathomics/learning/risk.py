@@ -74,8 +74,8 @@ class RiskModel(Learner):
         if not cases.any() or not (outcome[:, 0] > self.horizon).any():
             raise PathomicsError(
                 f"horizon={self.horizon:g} needs training patients with an event by then and others followed for "
-                "longer, "
-                f"but their times run from {outcome[:, 0].min():g} to {outcome[:, 0].max():g}. Give it in their unit."
+                f"longer, but their times run from {outcome[:, 0].min():g} to {outcome[:, 0].max():g}. Give it in "
+                "their unit."
             )
         threshold = choose_threshold(cases, held_out_scores, self.sensitivity, weights)
         return Calibration(threshold, *fit_platt(cases, held_out_scores, weights))

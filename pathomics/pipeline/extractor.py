@@ -179,10 +179,8 @@ class Extractor:
                 try:
                     return self._write(path, work, region)
                 except _DamageFoundError:
-                    region, work = (
-                        without_damage(region, slide),
-                        replace(work, plane=Plane(slide, self.settings.target_mpp), kept={}),
-                    )
+                    region = without_damage(region, slide)
+                    work = replace(work, plane=Plane(slide, self.settings.target_mpp), kept={})
 
     def _switches_encoder(self, old: SlideFile) -> bool:
         return "pMENV" in self.settings.families and old.encoder != self.settings.encoder.key

@@ -61,8 +61,8 @@ def _matched(report: Report, predictions: pd.DataFrame, expression: Expression) 
     if len(kept) < _LEAST_PATIENTS or smaller < _LEAST_IN_CLASS:
         raise PathomicsError(
             f"Only {len(kept)} of the {len(predictions)} patients match a sample, {smaller} of them in the smaller "
-            "predicted "
-            f"class. It takes {_LEAST_PATIENTS}, and {_LEAST_IN_CLASS} in each class. Check that the ids agree."
+            f"predicted class. It takes {_LEAST_PATIENTS}, and {_LEAST_IN_CLASS} in each class. Check that the ids "
+            "agree."
         )
     if 2 * len(kept) < min(len(predictions), expression.samples):
         report.caution(
@@ -113,14 +113,12 @@ def _methods(settings: GenomicsSettings, expression: Expression, genes: int, set
         f"We tested {genes:,} genes that had no missing value and "
         f"{f'{_LEAST_COUNT} counts in as many patients as the smaller class has' if counts else 'were not constant'}. "
         f"Each was correlated with the score by Spearman's rank correlation on {LOG_SCALES[expression.scale]}, and "
-        "compared between "
-        f"the predicted classes by {'the Wald test of DESeq2' if counts else 'the Mann-Whitney test'}; q is Benjamini "
-        "and Hochberg's. "
-        f"The {sets:,} gene sets with {settings.min_set_size} to {settings.max_set_size} tested genes were tested for "
-        "over-representation "
-        f"by the hypergeometric test, and by GSEA on the signal-to-noise ratio with {settings.permutations:,} "
-        f"permutations of {settings.permute} "
-        f"(seed {settings.seed}). {software('scipy', 'gseapy', *['pydeseq2'] * counts)}"
+        "compared between the predicted classes by "
+        f"{'the Wald test of DESeq2' if counts else 'the Mann-Whitney test'}; q is Benjamini and Hochberg's. The "
+        f"{sets:,} gene sets with {settings.min_set_size} to {settings.max_set_size} tested genes were tested for "
+        "over-representation by the hypergeometric test, and by GSEA on the signal-to-noise ratio with "
+        f"{settings.permutations:,} permutations of {settings.permute} (seed {settings.seed}). "
+        f"{software('scipy', 'gseapy', *['pydeseq2'] * counts)}"
     )
 
 
@@ -128,10 +126,8 @@ def run_genomics(settings: GenomicsSettings, out: Path) -> Report:
     assert settings.predictions and settings.expression and settings.gene_sets  # noqa: PT018
     protect_study(out)
     optional("gseapy", "omics")
-    report, workers = (
-        Report("What goes with the prediction in the transcriptome"),
-        settings.threads or default_threads(),
-    )
+    report = Report("What goes with the prediction in the transcriptome")
+    workers = settings.threads or default_threads()
     every_set = read_gene_sets(settings.gene_sets)
     signatures = read_signatures(settings.estimate) if settings.estimate else None
     beside = sorted(settings.estimate.parent.glob("common_genes.*")) if settings.estimate else []

@@ -46,10 +46,8 @@ def _final_model(learner: Learner, data: StudyData, seed: int) -> Model:
     families = {name: features[data.sources[name]] for name in (data.recipe.families if data.recipe else ())}
     quality = [data.quality[name] for name in features.index if name in data.quality]
     familiar = Familiar.of(learner.selected_values(features), families, quality)
-    label, background = (
-        subjects.target.name if subjects.target else subjects.label,
-        choose_background(learner.prepare(features), seed),
-    )
+    label = subjects.target.name if subjects.target else subjects.label
+    background = choose_background(learner.prepare(features), seed)
     return Model(learner, background, label, data.recipe, data.encoding, data.tables, familiar)
 
 

@@ -116,10 +116,8 @@ def _plan_tables(
     settings: StudySettings, inputs: TableInputs, cohort: Cohort, sets: GeneSets
 ) -> tuple[Encoding, TablePlan]:
     training, outcomes = _training_names(cohort), settings.outcome_columns
-    encoding, plan = (
-        Encoding(),
-        TablePlan(timepoints=settings.timepoints, changes=settings.changes * bool(settings.timepoints)),
-    )
+    encoding = Encoding()
+    plan = TablePlan(timepoints=settings.timepoints, changes=settings.changes * bool(settings.timepoints))
     if inputs.table:
         encoding = inputs.table.learn_encoding(inputs.table.choose(settings.table_columns, outcomes), training)
     if inputs.clinical:

@@ -57,11 +57,9 @@ def genomics(scene: Scene) -> None:
 def forests(scene: Scene) -> None:
     patients = pd.read_csv(DATA / "tables/loris/Chowell_train.csv")
     values = patients[["TMB", "Albumin", "NLR", "Age", "Sex", "Systemic_therapy_history"]].to_numpy()
-    outcome, ours, theirs = (
-        patients[["OS_Months", "OS_Event"]].to_numpy(),
-        SurvivalForest(),
-        RandomSurvivalForest(1000, min_samples_leaf=3, low_memory=True, random_state=0),
-    )
+    outcome = patients[["OS_Months", "OS_Event"]].to_numpy()
+    ours = SurvivalForest()
+    theirs = RandomSurvivalForest(1000, min_samples_leaf=3, low_memory=True, random_state=0)
     seconds = best_of(2, lambda: ours.fit(values[:700], outcome[:700]))
     show_ratio(
         "a survival forest, against scikit-survival's",
@@ -101,10 +99,8 @@ def spatial(scene: Scene) -> None:
 
 
 def stain(scene: Scene) -> None:
-    slide, runs = (
-        scene.slide(4000, 4000),
-        [scene.extraction(["pNUC", "pMENV", "pSCSD"], default_threads(), stain=own) for own in (None, "macenko")],
-    )
+    slide = scene.slide(4000, 4000)
+    runs = [scene.extraction(["pNUC", "pMENV", "pSCSD"], default_threads(), stain=own) for own in (None, "macenko")]
     plain, normalised = (best_of(2, lambda run=run: run(slide), time.perf_counter) for run in runs)
     show(
         "1 mm² with lite, without and with stain=macenko",
