@@ -7,6 +7,7 @@ from scipy.stats import chi2
 from statsmodels.duration.hazard_regression import PHReg
 
 from pathomics import PathomicsError
+from pathomics.cohort.slides import Columns
 from pathomics.pipeline.evaluation import run_evaluation
 from pathomics.pipeline.study_settings import EvaluationSettings
 from tests.support import run, table
@@ -150,6 +151,15 @@ def test_what_cannot_be_fitted_is_said_and_the_rest_goes_on(tmp_path):
     }
     assert own["hr"]["all"] == pytest.approx(own["hr"]["a"])
     assert "There is no AUC for no events and one" in " ".join(report.cautions)
+
+
+def test_predictions_join_a_table_that_calls_its_patients_otherwise(tmp_path):
+    (path := tmp_path / "predictions.csv").write_text("patient,cohort,score\nd,new,4\na,new,1\nb,new,3\nc,new,2\n")
+    report = evaluate(
+        tmp_path, "case,response\na,0\nb,0\nc,1\nd,1\ne,1\n", scores=["score"], table=path, columns=Columns("case")
+    )
+    assert report.rows("metrics", metric="auc")["value"].item() == 0.75
+    assert report.tables["left_out"]["patient"].tolist() == ["e"]
 
 
 def test_a_rerun_removes_only_its_own_outdated_files(tmp_path):

@@ -16,6 +16,7 @@ from pathomics.slides.names import find_slides
 
 log = logging.getLogger(__name__)
 TRAINING = "train"
+_ONE_LABEL = "Correct one. To predict each sample by itself, make it the patient, and its donor the group."
 
 
 class LeftOut(NamedTuple):
@@ -143,7 +144,7 @@ def read_cohort(
                 if lists_slides
                 else [name],
                 str(own_cohort or default_cohort),
-                agreed(table, name, rows, labels, "label"),  # type: ignore[arg-type]
+                agreed(table, name, rows, labels, "label", _ONE_LABEL),  # type: ignore[arg-type]
                 str(agreed(table, name, rows, groups, "group") or ""),
                 rows,
                 *(" + ".join(sorted({cells[row] for row in rows} - {""})) for cells in (sites, batches)),

@@ -7,6 +7,10 @@ class PathomicsError(ValueError):
     """Bad input or settings. The command line shows the message without a traceback."""
 
 
+class MissingColumnError(PathomicsError):
+    """No line of a table is a header with the column that it is keyed by."""
+
+
 class NoTissueError(PathomicsError):
     """The slide is readable but holds nothing to analyse."""
 

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.errors import MissingColumnError, PathomicsError, listing
 from pathomics.core.files import write_text
 from pathomics.core.sheets import Cells, readings
 
@@ -208,7 +208,7 @@ def read_table(path: Path, key: str, fix: str) -> Table:
     if len(tables) > 1:
         raise PathomicsError(f"{path} has a {key} column in {listing(tables)}. Save the one you mean as its own file.")
     if not tables:
-        raise PathomicsError(f"{path} has no column {key}; its header seems to be: {listing(widest, 15)}. {fix}")
+        raise MissingColumnError(f"{path} has no column {key}; its header seems to be: {listing(widest, 15)}. {fix}")
     return next(iter(tables.values()))
 
 

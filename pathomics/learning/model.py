@@ -9,10 +9,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import pandas as pd
-import skops.io
 from numpy.typing import NDArray
 from sklearn.exceptions import InconsistentVersionWarning
-from skops.io.exceptions import UntrustedTypesFoundException
 
 from pathomics import __version__
 from pathomics.cohort.slide_features import Recipe
@@ -98,6 +96,8 @@ class Model:
         )
 
     def save(self, folder: Path) -> None:
+        import skops.io  # it imports torch, which no worker process should wait for
+
         description = {
             "format_version": FORMAT_VERSION,
             "pathomics": __version__,
@@ -137,6 +137,9 @@ def _repeatable(dump: bytes) -> dict[str, bytes]:
 
 def load_model(path: str | Path) -> Model:
     """Open the model that `train` wrote, from its output folder or the file itself."""
+    import skops.io
+    from skops.io.exceptions import UntrustedTypesFoundException
+
     file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
     if not file.is_file():
         raise PathomicsError(f"There is no model at {file}. Give model= the out= folder of train.")

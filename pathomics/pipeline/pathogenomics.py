@@ -9,7 +9,6 @@ from pathomics.analysis.methods import software
 from pathomics.analysis.molecular import Molecular
 from pathomics.cohort.labels import read_labels
 from pathomics.cohort.patients import LeftOut, read_keyed_table
-from pathomics.cohort.slides import Columns
 from pathomics.cohort.table_features import FeatureTable
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.extras import optional
@@ -98,7 +97,7 @@ def _feature_values(settings: GenomicsSettings, patients: pd.Index) -> pd.DataFr
     path = settings.feature_values or settings.predictions.with_name(FEATURE_VALUES)
     if not settings.feature_values and not path.is_file():
         return None
-    table = FeatureTable(path, settings.columns if settings.feature_values else Columns())
+    table = FeatureTable(path, settings.columns)
     known = [name for name in patients if name in table.rows]
     if not known:
         if settings.feature_values:
