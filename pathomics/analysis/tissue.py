@@ -87,7 +87,7 @@ def add_tissue(report: Report, cohort: Cohort, folder: FeatureFolder, recipe: Re
             f"{examples['side_um'].iloc[0]:.0f} µm wide."
         )
         if family == "pSCSD":
-            caption += " Tumour is red, lymphocytes are green and stroma is blue."
+            caption += " Tumour is orange, lymphocytes are blue and stroma is grey."
         elif not examples["found"].all():
             caption += " Where a slide was not found, its thumbnail stands in: give slides= for close-ups."
         report.figure(f"tissue_{feature}", partial(_gallery, rows), caption)

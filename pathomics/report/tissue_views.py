@@ -21,6 +21,8 @@ from pathomics.store.reader import SlideFile
 
 log = logging.getLogger(__name__)
 _MARK = (255, 235, 0)
+# Orange, sky blue and grey, since the map's own red and green look alike to many.
+_DENSITY_COLOURS = np.array([[0.9, 0.45, 0], [0.3, 0.7, 1], [0.4, 0.4, 0.4]], np.float32)
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,11 @@ class TissueView:
         return _marked(canvas, square_um / side_um)
 
     def density(self, centre: NDArray, side_um: float, size_px: int, *, square_um: float) -> NDArray[np.uint8]:
-        """The map as ResNet50 sees it, but brighter."""
+        """The map that ResNet50 sees, in clearer colours."""
         stored = self.file.part("density")
         density = DensityMap(stored[:], np.empty(0, np.float32), stored.attrs["origin"], stored.attrs["cell_px"])
         corner, scale = self._frame(centre, side_um, size_px)
-        picture = density.picture(self.file.type_names, 3)
+        picture = np.minimum(density.picture(self.file.type_names, 3) @ _DENSITY_COLOURS, 255).astype(np.uint8)
         return _marked(
             _warped(picture, density.origin, density.cell_px, corner, scale, size_px, cv2.INTER_NEAREST, 0),
             square_um / side_um,
