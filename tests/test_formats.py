@@ -3,11 +3,15 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pathomics import load_features, load_model
+from pathomics.explain.tracing import trace
+from pathomics.slides.reader import Plane, Slide
 from pathomics.store.summary import summarise
-from tests.support import table
+from pathomics.store.writer import SlideWriter
+from tests.support import mapped_slide, table
 
 FORMAT_1 = Path(__file__).parent / "reference/format1"
 
@@ -30,3 +34,26 @@ def test_a_version_1_model_predicts_what_it_did_when_saved():
     patients = table(FORMAT_1 / "patients.csv")
     predictions = load_model(FORMAT_1).predict(patients)
     np.testing.assert_allclose(predictions, patients[list(predictions)], atol=1e-12)
+
+
+def test_a_version_1_slide_file_can_be_traced_and_added_to(tmp_path):
+    with load_features(FORMAT_1 / "discs.h5") as slide:
+        values = slide.summary[["pNUC-AreaShape_Area-mean", "pMENV-0", "pSCSD-0"]]
+        (traced,) = trace([slide], pd.Series(1.0, values.index), values, (values / 2).to_dict())
+        assert traced.shares.sum().to_dict() == pytest.approx({"pNUC-AreaShape_Area-mean": 1, "pMENV-0": 1})
+        with (
+            Slide.open(mapped_slide(tmp_path / "a.svs", shape=(256, 256))) as source,
+            SlideWriter(tmp_path / "a.h5", "a", Plane(source, 0.25), [0]) as copy,
+        ):
+            copy.record(slide.stages, slide.settings)
+            copy.copy_stages(slide, slide.stages)
+            copy.link_encoder()
+            assert summarise([copy], slide.families) == pytest.approx(slide.summary.to_dict())
+
+
+@pytest.mark.parametrize("name", ["counts", "survival"])
+def test_version_1_models_of_counts_and_of_survival(name):
+    # Boosting behind ComBat-seq and the VST, and a forest of 10 trees, both on simulated counts.
+    patients = table(FORMAT_1 / f"{name}.csv")
+    predictions = load_model(FORMAT_1 / f"{name}.skops").predict(patients)
+    np.testing.assert_allclose(predictions, patients[list(predictions)], atol=1e-9)

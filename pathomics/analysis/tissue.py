@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pathomics.cohort.patients import Cohort, Patient
 from pathomics.cohort.slide_features import FeatureFolder, Recipe
 from pathomics.explain.shapley import Explanation
-from pathomics.explain.units import UNIT_NAMES, Units, family_of, local_values, units_of
+from pathomics.explain.units import UNIT_NAMES, Units, can_be_traced, family_of, local_values, units_of
 from pathomics.report.document import Report
 from pathomics.report.figures import PAGE_INCHES, wrapped
 from pathomics.report.tissue_views import TissueView, view_of
@@ -40,8 +40,12 @@ def _picture(view: TissueView, family: str, units: Units, index: int) -> tuple[N
     return view.close_up(centre, units.side_um, _SIZE_PX), units.side_um
 
 
-def _example(cohort: Cohort, patient: Patient, folder: FeatureFolder, recipe: Recipe, feature: str, sign: int) -> dict:
+def _example(
+    cohort: Cohort, patient: Patient, folder: FeatureFolder, recipe: Recipe, feature: str, sign: int
+) -> dict | None:
     with folder.opened(patient, recipe) as slides:
+        if not can_be_traced(slides, feature):
+            return None
         units = [units_of(slide, feature) for slide in slides]
         values = local_values(feature, units)
         # A sliver at the tissue's edge can have any value, and the very last nucleus is usually a fragment.
@@ -65,13 +69,13 @@ def add_tissue(report: Report, cohort: Cohort, folder: FeatureFolder, recipe: Re
     for feature in [name for name in explanation.importance.index if family_of(name) in recipe.families][:_FEATURES]:
         family, ordered = str(family_of(feature)), explanation.features[feature].dropna().sort_values(kind="stable")
         count = min(_EXAMPLES, len(ordered) // 2)
-        ends = {
-            end: [
+        ends: dict[str, list[dict]] = {}
+        for end, sign in (("highest", 1), ("lowest", -1)):
+            found = (
                 _example(cohort, patients[name], folder, recipe, feature, sign)
                 for name in ordered.index[::-sign][:count]
-            ]
-            for end, sign in (("highest", 1), ("lowest", -1))
-        }
+            )
+            ends[end] = list(filter(None, found))
         examples = pd.DataFrame([{"feature": feature, "end": end} | one for end, own in ends.items() for one in own])
         if not len(examples):
             continue

@@ -13,7 +13,7 @@ import shapely
 from numpy.typing import NDArray
 
 from pathomics.core.settings import PATCH_PX
-from pathomics.explain.units import Units, local_values, statistic_of, units_of
+from pathomics.explain.units import Units, can_be_traced, local_values, statistic_of, units_of
 from pathomics.slides.reader import is_read_as_it_is
 from pathomics.store.reader import SlideFile
 
@@ -70,6 +70,8 @@ def trace(
     shapely.prepare(outlines)
     columns: list[dict[str, pd.Series]] = [{} for _ in slides]
     for feature in (name for name in shap.index if name in usual and pd.notna(values[name])):
+        if not can_be_traced(slides, feature):
+            continue
         units = [units_of(slide, feature) for slide in slides]
         pulls = _pulls(feature, units, values[feature], usual[feature])
         total = sum(own.sum() for own in pulls)

@@ -1,5 +1,6 @@
 """The pieces of tissue that a slide feature is pooled from, and the feature's value in each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,6 +46,11 @@ def _nuclei(slide: SlideFile, measurement: str) -> Units:
         pooled &= defined_texture(group["measurements"][:, MEASUREMENTS.index(TEXTURE[0])])
     rows = np.flatnonzero(pooled & np.isfinite(values))
     return Units(group["centroid"][:][rows], values[rows].astype(float), np.ones(len(rows)), rows=rows)
+
+
+def can_be_traced(slides: Sequence[SlideFile], feature: str) -> bool:
+    """A slide file need not hold the density map's regions."""
+    return family_of(feature) != "pSCSD" or all("density_regions" in slide.file for slide in slides)
 
 
 def units_of(slide: SlideFile, feature: str) -> Units:
