@@ -96,7 +96,7 @@ def test_on_slurm_a_failed_slide_is_a_failed_job(tmp_path):
 
 
 @as_root
-@pytest.mark.parametrize("flavour", ["core", "tiatoolbox"])
+@pytest.mark.parametrize("flavour", ["core", "full", "tiatoolbox"])
 def test_the_images_install_runs_unprivileged_read_only_and_offline(tissue, flavour):
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name)).chmod(0o755)
