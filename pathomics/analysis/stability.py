@@ -63,8 +63,8 @@ def add_repeats(
 def add_selection(report: Report, selected: Sequence[Sequence[str]], final: Sequence[str], offered: int) -> None:
     """`selected` has the features of each fold."""
     counts = Counter(name for names in selected for name in names)
-    names = sorted({*counts, *final}, key=lambda name: (-counts[name], name not in final, name))
     kept = set(final)
+    names = sorted({*counts, *kept}, key=lambda name: (-counts[name], name not in kept, name))
     rows = [(name, counts[name], counts[name] / len(selected), int(name in kept)) for name in names]
     report.data("selection", table := pd.DataFrame(rows, columns=["feature", "folds", "share", "in_final_model"]))
     report.section(_SECTION)

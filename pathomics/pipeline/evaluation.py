@@ -1,6 +1,5 @@
 """`evaluate`: the study's statistics for scores that were made elsewhere."""
 
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +22,6 @@ from pathomics.pipeline.study_data import clinical_tables
 from pathomics.pipeline.study_settings import EvaluationSettings
 from pathomics.report.document import Report
 from pathomics.report.words import joined
-
-log = logging.getLogger(__name__)
 
 
 def _predictions(scores: pd.Series, threshold: float | None) -> pd.DataFrame:

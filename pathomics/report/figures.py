@@ -66,9 +66,9 @@ def save_figure(folder: Path, name: str, draw: Callable[[], Figure]) -> bytes:
     return svg.getvalue()
 
 
-def panels(titles: Sequence[str], height: float = 2.9, *, most_columns: int = 3) -> tuple[Figure, list[Axes]]:
+def panels(titles: Sequence[str], height: float = 2.9) -> tuple[Figure, list[Axes]]:
     """A titled panel for each, in rows."""
-    columns = 2 if len(titles) == 4 else min(len(titles), most_columns)
+    columns = 2 if len(titles) == 4 else min(len(titles), 3)
     rows = -(-len(titles) // columns)
     figure = Figure((min(PAGE_INCHES + 0.8, 1.2 + 2.9 * columns), height * rows + 0.3))
     every = [figure.add_subplot(rows, columns, place + 1) for place in range(len(titles))]

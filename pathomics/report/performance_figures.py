@@ -1,6 +1,6 @@
 """Figures of discrimination, calibration and clinical use, with a panel for each cohort."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -29,32 +29,37 @@ def _legend_below(axes: Axes) -> None:
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), fontsize=8, handlelength=2.2)
 
 
-def roc_curves(cohorts: Scored) -> Figure:
+def _curve_panels(cohorts: Scored, draw: Callable[..., None]) -> tuple[Figure, list[Axes]]:
+    """`draw` gets each model's patients with a score, where those have both classes."""
     models = max(scores.shape[1] for _, scores in cohorts.values())
     figure, every = panels(list(cohorts), 2.8 + 0.2 * models)
     for axes, (labels, scores) in zip(every, cohorts.values(), strict=True):
         for style, (name, values) in zip(LINES, scores.items(), strict=False):
             if has_both_classes(labels[known := values.notna().to_numpy()]):
-                label = f"{wrapped(str(name), 24)}, AUC {auc(labels[known], values[known]).value:.3f}"
-                axes.plot(*roc_curve(labels[known], values[known])[:2], label=" " + label, **style)
+                draw(axes, labels[known], values[known], " " + wrapped(str(name), 24), style)
         _legend_below(axes)
+    return figure, every
+
+
+def roc_curves(cohorts: Scored) -> Figure:
+    def draw(axes: Axes, labels: NDArray, scores: pd.Series, name: str, style: dict) -> None:
+        axes.plot(*roc_curve(labels, scores)[:2], label=f"{name}, AUC {auc(labels, scores).value:.3f}", **style)
+
+    figure, every = _curve_panels(cohorts, draw)
+    for axes in every:
         _diagonal(axes)
         _square(axes, "1 \N{MINUS SIGN} specificity", "sensitivity")
     return figure
 
 
 def precision_recall_curves(cohorts: Scored) -> Figure:
-    models = max(scores.shape[1] for _, scores in cohorts.values())
-    figure, every = panels(list(cohorts), 2.8 + 0.2 * models)
-    for axes, (labels, scores) in zip(every, cohorts.values(), strict=True):
-        for style, (name, values) in zip(LINES, scores.items(), strict=False):
-            if has_both_classes(labels[known := values.notna().to_numpy()]):
-                precision, recall, _ = precision_recall_curve(labels[known], values[known])
-                label = f" {wrapped(str(name), 24)}, AP {-np.diff(recall) @ precision[:-1]:.3f}"
-                axes.plot(
-                    recall, np.append(precision[:-1], precision[-2]), drawstyle="steps-post", label=label, **style
-                )
-        _legend_below(axes)
+    def draw(axes: Axes, labels: NDArray, scores: pd.Series, name: str, style: dict) -> None:
+        precision, recall, _ = precision_recall_curve(labels, scores)
+        label = f"{name}, AP {-np.diff(recall) @ precision[:-1]:.3f}"
+        axes.plot(recall, np.append(precision[:-1], precision[-2]), drawstyle="steps-post", label=label, **style)
+
+    figure, every = _curve_panels(cohorts, draw)
+    for axes, (labels, _) in zip(every, cohorts.values(), strict=True):
         axes.axhline(labels.mean(), color=GREY, linewidth=0.6, linestyle=":")
         _square(axes, "recall (sensitivity)", "precision (PPV)")
     return figure
