@@ -86,9 +86,10 @@ def add_tissue(report: Report, cohort: Cohort, folder: FeatureFolder, recipe: Re
         }
         effect = np.cov(ordered, explanation.values[feature][ordered.index])[0, 1]
         caption = (
-            f"{feature}, whose high values {'raise' if effect > 0 else 'lower'} the score: the most extreme "
-            f"{UNIT_NAMES[family]} of the {count} patients at each end, with their own values. A picture is "
-            f"{examples['side_um'].iloc[0]:.0f} µm wide."
+            f"{feature}, whose high values {'raise' if effect > 0 else 'lower'} the score: the "
+            f"{UNIT_NAMES[family]} at the 99th percentile of the {count} highest patients and at the 1st "
+            f"percentile of the {count} lowest, with their own values. A picture is {examples['side_um'].iloc[0]:.0f} "
+            "µm wide."
         )
         if family == "pSCSD":
             caption += " Tumour is orange, lymphocytes are blue and stroma is grey."
