@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pathomics.cohort.patients import read_keyed_table
+from pathomics.cohort.patients import read_joined_table
 from pathomics.cohort.slides import Columns
 from pathomics.core.errors import PathomicsError, listing
 
 
 def read_folds(path: Path, columns: Columns, patients: list[str], groups: NDArray) -> list[NDArray[np.int64]]:
     """For each column but the patient's, these patients' folds, numbered from 0."""
-    table, names = read_keyed_table(path, columns)
+    table, names, columns = read_joined_table(path, columns)
     if wrong := [name for name in patients if names.count(name) != 1]:
         raise PathomicsError(f"{path} must have one row for each training patient, and does not for {listing(wrong)}.")
     rows, repeats = [names.index(name) for name in patients], []

@@ -4,13 +4,13 @@ import logging
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from pathomics.cohort.labels import read_labels
 from pathomics.cohort.slides import Columns, slide_rows
-from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.errors import MissingColumnError, PathomicsError, listing
 from pathomics.core.tables import Table, folded, read_table
 from pathomics.slides.names import find_slides
 
@@ -80,6 +80,19 @@ def read_keyed_table(path: Path, columns: Columns, else_by: str | None = None) -
     if "" in names:
         raise table.error(names.index(""), column, "names no patient. Fill it in, or remove the row.")
     return table, names
+
+
+def read_joined_table(path: Path, columns: Columns) -> tuple[Table, list[str], Columns]:
+    """A table that is joined to a cohort, the patient of each row, and `columns` as they apply to it."""
+    try:
+        return *read_keyed_table(path, columns), columns
+    except MissingColumnError as error:
+        # columns.patient= is about the cohort table; the tables that we write always say patient.
+        ours = replace(columns, patient="patient")
+        try:
+            return *read_keyed_table(path, ours), ours
+        except MissingColumnError:
+            raise error from None
 
 
 def agreed(

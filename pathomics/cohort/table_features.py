@@ -4,16 +4,16 @@ import logging
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pathomics.cohort.patients import Cohort, LeftOut, agreed, read_keyed_table
+from pathomics.cohort.patients import Cohort, LeftOut, agreed, read_joined_table
 from pathomics.cohort.slides import Columns
-from pathomics.core.errors import MissingColumnError, PathomicsError, listing
+from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.tables import Table, folded, is_missing
 
 log = logging.getLogger(__name__)
@@ -39,14 +39,7 @@ class FeatureTable:
     """A table joined on the patient. Several rows of one patient are averaged."""
 
     def __init__(self, path: Path, columns: Columns) -> None:
-        try:
-            self.table, names = read_keyed_table(path, columns)
-        except MissingColumnError as error:
-            # columns.patient= is about the cohort table; the tables that we write always say patient.
-            try:
-                self.table, names = read_keyed_table(path, columns := replace(columns, patient="patient"))
-            except MissingColumnError:
-                raise error from None
+        self.table, names, columns = read_joined_table(path, columns)
         self._roles = {self.table.find(name) for name in vars(columns).values()}
         self._patient_column = self.table.find(columns.patient)
         self.rows: dict[str, list[int]] = defaultdict(list)

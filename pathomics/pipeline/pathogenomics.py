@@ -8,7 +8,7 @@ import pandas as pd
 from pathomics.analysis.methods import software
 from pathomics.analysis.molecular import Molecular
 from pathomics.cohort.labels import read_labels
-from pathomics.cohort.patients import LeftOut, read_keyed_table
+from pathomics.cohort.patients import LeftOut, read_joined_table
 from pathomics.cohort.table_features import FeatureTable
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.extras import optional
@@ -30,7 +30,7 @@ _LEAST_TO_PERMUTE = 7
 
 
 def _read_predictions(path: Path, settings: GenomicsSettings) -> pd.DataFrame:
-    table, names = read_keyed_table(path, settings.columns)
+    table, names, _ = read_joined_table(path, settings.columns)
     predicted = read_labels(table, table.require("predicted", "Give the predictions.csv of train or predict."))
     score = table.find("score") or table.find("probability")
     frame = pd.DataFrame(
