@@ -11,6 +11,7 @@ from pathomics.explain.tracing import trace
 from pathomics.slides.reader import Plane, Slide
 from pathomics.store.summary import summarise
 from pathomics.store.writer import SlideWriter
+from scripts.support.places import ROOT
 from tests.support import mapped_slide, table
 
 FORMAT_1 = Path(__file__).parent / "reference/format1"
@@ -57,3 +58,12 @@ def test_version_1_models_of_counts_and_of_survival(name):
     patients = table(FORMAT_1 / f"{name}.csv")
     predictions = load_model(FORMAT_1 / f"{name}.skops").predict(patients)
     np.testing.assert_allclose(predictions, patients[list(predictions)], atol=1e-9)
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "conf/learner").iterdir()), ids=lambda path: path.stem)
+def test_version_1_models_of_every_learner(path):
+    expected = table(FORMAT_1 / "learners/predictions.csv").query("learner == @path.stem")
+    predictions = load_model(FORMAT_1 / f"learners/{path.stem}.skops").predict(
+        table(FORMAT_1 / "learners/patients.csv")
+    )
+    np.testing.assert_allclose(predictions, expected[list(predictions)], atol=1e-9)
