@@ -9,7 +9,7 @@ from pathomics.core.resnet import ResNetTrunk, standardise
 TYPE_NAMES: tuple[str, ...] = ("other", "lymphocyte", "tumour", "stroma")
 
 
-def _conv_norm_relu(inputs: int, outputs: int, size: int) -> nn.Sequential:
+def conv_norm_relu(inputs: int, outputs: int, size: int) -> nn.Sequential:
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=False),
         nn.BatchNorm2d(outputs),
@@ -24,7 +24,7 @@ class _Merge(nn.Module):
         super().__init__()
         self.coarse = nn.Conv2d(coarse, outputs, 1, bias=False)
         self.fine = nn.Conv2d(fine, outputs, 1, bias=False)
-        self.refine = _conv_norm_relu(outputs, outputs, 3)
+        self.refine = conv_norm_relu(outputs, outputs, 3)
 
     def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
         return self.refine(self.fine(fine) + functional.interpolate(self.coarse(coarse), scale_factor=2.0))
@@ -38,7 +38,7 @@ class Lite(nn.Module):
         self.trunk = ResNetTrunk(depths=(2, 2, 2), bottleneck=False)
         self.merge8 = _Merge(256, 128, 96)
         self.merge4 = _Merge(96, 64, 64)
-        self.refine4 = _conv_norm_relu(64, 64, 3)
+        self.refine4 = conv_norm_relu(64, 64, 3)
         self.merge2 = _Merge(64, 64, 32)
         self.outline = nn.Conv2d(32, 3 * 4, 3, padding=1)
         # A nucleus has one type, so a quarter of the resolution is enough.

@@ -1,5 +1,7 @@
 """Random crops that look as if other laboratories had stained and scanned them."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,7 @@ _STAINS[2] = np.cross(_STAINS[0], _STAINS[1])
 _STAINS /= np.linalg.norm(_STAINS, axis=1, keepdims=True)
 _UNMIX = np.linalg.inv(_STAINS).astype(np.float32)
 # Room around a crop, so that a nucleus on its border keeps its true centre.
-_MARGIN = 24
+MARGIN = 24
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -72,6 +74,21 @@ def rescan(rgb: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint8
     return rgb
 
 
+def random_view(centre: NDArray, crop_px: int, rng: np.random.Generator, zoom: float) -> Callable[..., NDArray]:
+    """What cuts the same turned, mirrored and scaled crop, with its margin, from each plane of an image."""
+    side = crop_px + 2 * MARGIN
+    angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.7 else rng.integers(4) * np.pi / 2
+    stretch = _log_uniform(rng, 1 / zoom, zoom) * np.exp(rng.normal(0, 0.07, 2)) * (rng.choice((-1, 1)), 1)
+    linear = stretch[:, None] * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    to_image = np.column_stack([linear, centre - linear @ (side / 2, side / 2)])
+
+    def warp(plane: NDArray, interpolation: int, border: int = cv2.BORDER_CONSTANT) -> NDArray:
+        flags = interpolation | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(plane, to_image, (side, side), flags=flags, borderMode=border)
+
+    return warp
+
+
 class Crops:
     """Draws augmented crops with their targets, favouring places that hold nuclei of the rarer types."""
 
@@ -96,17 +113,8 @@ class Crops:
             index, centre = rng.integers(len(self.images)), rng.uniform(0, 1000, 2)
         image = self.images[index]
         centre = np.clip(centre, 0.3 * self.side, 1000 - 0.3 * self.side)
-        side = self.side + 2 * _MARGIN
-        angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.7 else rng.integers(4) * np.pi / 2
-        stretch = _log_uniform(rng, 0.78, 1.3) * np.exp(rng.normal(0, 0.07, 2)) * (rng.choice((-1, 1)), 1)
-        linear = stretch[:, None] * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        to_image = np.column_stack([linear, centre - linear @ (side / 2, side / 2)])
-
-        def warp(plane: NDArray, interpolation: int, border: int = cv2.BORDER_CONSTANT) -> NDArray:
-            flags = interpolation | cv2.WARP_INVERSE_MAP
-            return cv2.warpAffine(plane, to_image, (side, side), flags=flags, borderMode=border)
-
-        inner = np.s_[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
+        warp = random_view(centre, self.side, rng, zoom=1.3)
+        inner = np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
         labels = warp(image.labels, cv2.INTER_NEAREST)
         types = warp(image.types + 1, cv2.INTER_NEAREST)[inner]
         rgb = warp(image.rgb, cv2.INTER_CUBIC, cv2.BORDER_REFLECT)[inner]

@@ -23,7 +23,7 @@ from scripts.lite.datasets import HELD_ASIDE, read_training_images
 BATCH, CROP_PX, LEARNING_RATE, WARM_UP_STEPS = 8, 160, 1.2e-3, 200
 
 
-def _slopes(distances: Tensor) -> Tensor:
+def slopes(distances: Tensor) -> Tensor:
     """The horizontal slope of the first map and the vertical slope of the second, which the decoder cuts along."""
     across = distances[:, 0, 1:-1, 2:] - distances[:, 0, 1:-1, :-2]
     down = distances[:, 1, 2:, 1:-1] - distances[:, 1, :-2, 1:-1]
@@ -38,7 +38,7 @@ def loss_of(outputs: tuple[Tensor, Tensor, Tensor], distances: Tensor, types: Te
     probability = logit.sigmoid()
     dice = 1 - (2 * (probability * inside).sum() + 1) / (probability.sum() + inside.sum() + 1)
     error = predicted - distances
-    slope = (_slopes(error).square() * inside[:, None, 1:-1, 1:-1]).sum() / area
+    slope = (slopes(error).square() * inside[:, None, 1:-1, 1:-1]).sum() / area
     distance = (error.square() * (1 + 2 * inside[:, None])).mean()
     kind = functional.cross_entropy(
         type_logits, types[:, 2::4, 2::4] - 1, ignore_index=-1, reduction="sum", label_smoothing=0.05
