@@ -1,6 +1,7 @@
 defaults:
   - extract_schema
   - common
+  - tissue: checked
   - nuclei: hovernet
   - encoder: resnet50
   - _self_

@@ -3,7 +3,7 @@
 pathomics export features=features/ format=csv cohort=cohort.csv     the patient matrix
 pathomics export features=features/ format=parquet                   nuclei and their measurements
 pathomics export features=features/ format=geojson measurements=[]   nuclei for QuPath
-pathomics export features=features/ format=stamp                     patch embeddings for STAMP
+pathomics export features=features/ format=clam                      patch embeddings for CLAM; or trident, or stamp
 pathomics export features=features/ format=tiatoolbox                nuclei as an annotation store
 """
 
@@ -28,7 +28,7 @@ class Config:
     columns: Columns = field(default_factory=Columns)
 
     def __post_init__(self) -> None:
-        check_choice("format", self.format, ("csv", "parquet", "geojson", "stamp", "tiatoolbox"))
+        check_choice("format", self.format, ("csv", "parquet", "geojson", "clam", "trident", "stamp", "tiatoolbox"))
         if self.families is not None:
             check_families(self.families)
 

@@ -25,6 +25,7 @@ class _Inputs:
     out: str = "outputs/features"
     roi: Path | None = None
     mpp: float | None = None
+    replace_mpp: bool | None = None
     stage: str = "all"
     shard: str | None = None
     overwrite: bool = False
@@ -40,12 +41,17 @@ class Config(ComputeSettings, ExtractionSettings, _Inputs):
 def run(config: Config, out: Path) -> None:
     from pathomics.cli.progress import extract_with_progress, failure_message
     from pathomics.pipeline.cost import describe_cost
-    from pathomics.pipeline.extraction import gather_jobs
+    from pathomics.pipeline.extraction import annotation_files, check_outputs, gather_jobs
     from pathomics.pipeline.jobs import Plan, take_shard
 
     settings, compute = part_of(config, ExtractionSettings), part_of(config, ComputeSettings)
     plan = Plan(out, settings, compute, config.overwrite, tissue_only=config.stage == "tissue")
-    jobs = gather_jobs(config.slide, config.cohort, config.columns, config.roi, config.mpp)
+    jobs = gather_jobs(config.slide, config.cohort, config.columns, config.roi, config.mpp, config.replace_mpp)
+    check_outputs(plan, jobs, config.cohort)
+    if files := annotation_files(jobs):
+        from pathomics.slides.roi import check_classes
+
+        check_classes(files, settings.regions)
     outcomes = extract_with_progress(plan, take_shard(jobs, config.shard))
     if plan.tissue_only:
         log.info("%s", describe_cost(outcomes, settings.target_mpp))

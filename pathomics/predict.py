@@ -43,6 +43,7 @@ class _Inputs:
     out: str = "outputs/prediction"
     roi: Path | None = None
     mpp: float | None = None
+    replace_mpp: bool | None = None
     overwrite: bool = False
     min_tumour_nuclei: int | None = None
     patients: list[str] = field(default_factory=list)
@@ -74,7 +75,7 @@ def run(config: Config, out: Path) -> None:
     from pathomics.learning.model import load_model
     from pathomics.omics.expression import sample_names
     from pathomics.pipeline import prediction
-    from pathomics.pipeline.extraction import gather_jobs
+    from pathomics.pipeline.extraction import annotation_files, check_outputs, gather_jobs
     from pathomics.pipeline.outputs import protect_study
     from pathomics.pipeline.table_inputs import TableInputs
 
@@ -93,7 +94,7 @@ def run(config: Config, out: Path) -> None:
     table = FeatureTable(config.table, config.columns) if config.table else None
     folder, outcomes = None, []
     if model.recipe and not config.features:
-        jobs = gather_jobs(config.slide, config.cohort, config.columns, config.roi, config.mpp)
+        jobs = gather_jobs(config.slide, config.cohort, config.columns, config.roi, config.mpp, config.replace_mpp)
         cohort = patients_of(config.cohort, config.columns, [job.slide_id for job in jobs])
         weights = {"nuclei": config.nuclei.weights, "encoder": config.encoder.weights}
         cohort.paths |= {unicodedata.normalize("NFC", job.slide_id): job.path for job in jobs}
@@ -101,6 +102,8 @@ def run(config: Config, out: Path) -> None:
             model.recipe, jobs, out / "features", part_of(config, ComputeSettings), weights, config.overwrite
         )
         plan.settings.nuclei = replace(plan.settings.nuclei, files=config.nuclei.files)
+        check_outputs(plan, jobs, config.cohort)
+        protect_inputs(out, prediction.pictures_in(out), [*(job.path for job in jobs), *annotation_files(jobs)])
         outcomes = extract_with_progress(plan, jobs)
         folder = prediction.extracted(plan, outcomes, cohort)
     else:

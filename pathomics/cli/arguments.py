@@ -13,14 +13,14 @@ from hydra.errors import HydraException
 
 from pathomics.core.errors import PathomicsError
 from pathomics.pipeline.jobs import SlideJob, check_jobs
-from pathomics.slides.names import find_slides
+from pathomics.slides.names import find_slides, slide_id
 
 _PATH_KEYS = re.compile(
     r"slides?|cohort|out|roi|features|table|model|predictions|expression|gene_sets|estimate|estimate_genes|feature_values|fold_table|nuclei\.(weights|files)|encoder\.weights"
 )
 _TEXT_KEYS = re.compile(r"label|target|encoder\.name|columns\.\w+")
 _LIST_KEYS = re.compile(
-    r"table_columns|positive|regions\.(classes|exclude)|patients|measurements|markers|covariates|categorical|scores|clinical|cohorts|timepoints|endpoints\..+"
+    r"table_columns|positive|regions\.(classes|exclude)|nuclei\.type_map|patients|measurements|markers|covariates|categorical|scores|clinical|cohorts|timepoints|endpoints\..+"
 )
 #: The keys under these are the user's own, and Hydra adds new keys only with a plus.
 _OPEN_KEYS = re.compile(r"(endpoints|published|encoder\.options)(\..+)?")
@@ -51,6 +51,7 @@ def _split_paths(value: str) -> list[str]:
 
 def _rewrite(key: str, value: str, sweeping: bool) -> str:
     if _LIST_KEYS.fullmatch(key):
+        value = re.sub(r"^\{(.*)\}$", r"[\1]", value)
         bracketed = value.startswith("[") and value.endswith("]")
         if re.search(r"""^\[?['"]|, ?['"]|\],\[""", value):
             return value if bracketed else f"[{value}]"
@@ -70,7 +71,7 @@ def _rewrite(key: str, value: str, sweeping: bool) -> str:
     if sweeping and key == "slide":
         items = [str(path) for item in items for path in (find_slides(item) if _is_pattern(item) else [item])]
         # Each job sees only its own slide, so ids that clash between jobs are caught here.
-        check_jobs([SlideJob(Path(item), Path(item).stem) for item in items if Path(item).is_file()])
+        check_jobs([SlideJob(Path(item), slide_id(Path(item))) for item in items if Path(item).is_file()])
     return ",".join(_quoted(os.path.expanduser(item) if is_path else item) for item in items)  # noqa: PTH111
 
 
@@ -110,6 +111,8 @@ def for_hydra(arguments: list[str], default_out: str) -> tuple[list[str], Path]:
             )
         elif argument not in _SWEEP_FLAGS:
             flags.append(argument)
+    if _is_sweep(f"slide={overrides.get('slide', '')}"):  # each job sees one slide, but there are several
+        overrides.setdefault("replace_mpp", "false")
     # Jobs started within one second must not share a folder.
     logs = Path(out).expanduser() / "logs" / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.getpid()}"
     folder = _quoted(str(logs))

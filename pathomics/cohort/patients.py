@@ -12,7 +12,7 @@ from pathomics.cohort.labels import read_labels
 from pathomics.cohort.slides import Columns, slide_rows
 from pathomics.core.errors import MissingColumnError, PathomicsError, listing
 from pathomics.core.tables import Table, folded, read_table
-from pathomics.slides.names import find_slides
+from pathomics.slides.names import find_slides, slide_id
 
 log = logging.getLogger(__name__)
 TRAINING = "train"
@@ -54,7 +54,7 @@ class Cohort:
     def look_for_slides(self, pattern: str | None) -> None:
         """Those of a file, folder or glob come before the table's."""
         if pattern:
-            self.paths |= {unicodedata.normalize("NFC", path.stem): path for path in find_slides(pattern)}
+            self.paths |= {unicodedata.normalize("NFC", slide_id(path)): path for path in find_slides(pattern)}
 
     @property
     def names(self) -> list[str]:

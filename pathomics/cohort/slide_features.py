@@ -4,7 +4,7 @@ import logging
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +14,9 @@ import pandas as pd
 from pathomics.cohort.patients import Cohort, LeftOut, Patient
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.settings import FAMILIES, EncoderSettings
+from pathomics.store.migration import migrated_record, migrated_settings
 from pathomics.store.reader import SlideFile
-from pathomics.store.stages import differences, stages_for
+from pathomics.store.stages import differences, mask_advice, stages_for
 from pathomics.store.summary import summarise
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,10 @@ class Recipe:
         stages, settings = slide.stages, slide.settings
         used = {name: stages[name].settings for name in stages_for(families, slide.encoder)}
         return cls(list(families), settings | {"families": list(families)}, used, min_tumour_nuclei)
+
+    def migrated(self) -> "Recipe":
+        stages = self.stages | {"mask": migrated_record(self.stages["mask"])}
+        return replace(self, settings=migrated_settings(self.settings), stages=stages)
 
     @property
     def encoder(self) -> str:
@@ -147,6 +152,7 @@ class FeatureFolder:
                         raise PathomicsError(
                             f"{slide.path} was made with other weights or settings than {reference} "
                             f"({listing(changes, 4)}). Such features are not comparable: extract all slides alike."
+                            + mask_advice(changes)
                         )
                     source = str(slide.stages["mask"].inputs)
                     if (other := owners.setdefault(source, patient.name)) != patient.name:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from pathomics.core.tables import Table, is_missing
+from pathomics.slides.names import slide_id
 
 
 @dataclass
@@ -59,9 +60,9 @@ def slide_rows(table: Table, columns: Columns) -> list[SlideRow]:
     sizes = table.numbers(mpp_column) if mpp_column else [math.nan] * len(table.rows)
     rows = []
     cells = (columns.cells(table, role) for role in ("slide", "slide_id", "roi", "exclude"))
-    for slide, slide_id, roi, reason, mpp in zip(*cells, sizes, strict=True):
+    for slide, name, roi, reason, mpp in zip(*cells, sizes, strict=True):
         path = _beside(table, slide)
         excluded = "" if reason.casefold() in ("0", "0.0", "no", "n", "false", "none") else reason
-        slide_id = slide_id or (path.stem if path else "")
-        rows.append(SlideRow(path, slide_id, _beside(table, roi), None if math.isnan(mpp) else mpp, excluded))
+        name = name or (slide_id(path) if path else "")
+        rows.append(SlideRow(path, name, _beside(table, roi), None if math.isnan(mpp) else mpp, excluded))
     return rows

@@ -1,6 +1,7 @@
 """Errors that a user can put right. Each message names the input, the cause and the fix."""
 
 from collections.abc import Iterable
+from typing import Any
 
 
 class PathomicsError(ValueError):
@@ -11,8 +12,14 @@ class MissingColumnError(PathomicsError):
     """No line of a table is a header with the column that it is keyed by."""
 
 
-class NoTissueError(PathomicsError):
-    """The slide is readable but holds nothing to analyse."""
+class SlideError(PathomicsError):
+    """The slide is readable but cannot be analysed. `outcome` may say what was seen of it."""
+
+    outcome: Any = None
+
+
+class NoTissueError(SlideError):
+    """The slide holds no tissue."""
 
 
 class SetupError(PathomicsError):

@@ -12,6 +12,8 @@ from pathlib import Path
 from pathomics.core.errors import PathomicsError
 
 UNFINISHED_SUFFIX = ".partial"
+#: The folder, in an extraction's own, of its claims and outcomes.
+BOOKKEEPING = ".pathomics"
 
 
 @contextmanager
@@ -34,9 +36,9 @@ def write_text(path: Path, text: str) -> None:
 
 
 def protect_inputs(out: Path, outputs: Iterable[str], inputs: Iterable[Path | None]) -> None:
-    written = {(out / name).resolve() for name in outputs}
-    for path in inputs:
-        if path and path.resolve() in written:
+    given = {path.resolve() for path in inputs if path}
+    for path in (out / name for name in outputs):
+        if path.resolve() in given:
             raise PathomicsError(f"{path} is an input, and writing to out={out} would replace it. Use another out=.")
 
 

@@ -11,6 +11,10 @@ T = TypeVar("T")
 
 PAPER_FAMILIES = ("pNUC", "pMENV", "pSCSD")
 FAMILIES = (*PAPER_FAMILIES, "pSPAT")
+#: What quality control takes out of the tissue, and what each is in words.
+FLAWS = {"blur": "out of focus", "fold": "folded or opaque", "debris": "under ink, debris or a bubble"}
+#: From this share of its tissue on, a slide's loss to quality control is pointed out.
+MUCH_REMOVED = 0.05
 SCALES = ("counts", "linear", "log")
 NETWORK_MPP = 0.25
 PATCH_PX = 256
@@ -38,8 +42,12 @@ def part_of(whole: Any, kind: type[T]) -> T:
 
 @dataclass
 class TissueSettings:
-    """CLAM's steps at a fixed pixel size, with areas in mm². Artefacts are pen, coverslip edges and black borders."""
+    """CLAM's steps at a fixed pixel size, with areas in mm². Artefacts are ink, edges, folds, bubbles and debris.
 
+    `method="clam"` has no quality control: it does not measure the glass, and leaves blur, folds and debris in.
+    """
+
+    method: str = "checked"
     mpp: float = 8.0
     saturation: int = 8
     median_px: int = 7
@@ -47,8 +55,20 @@ class TissueSettings:
     min_area_mm2: float = 0.01
     min_hole_mm2: float = 0.01
     remove_artefacts: bool = True
+    min_sharpness: float = 0.55
+
+    @property
+    def is_clam(self) -> bool:
+        return self.method == "clam"
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The settings that have an effect."""
+        return {key: value for key, value in asdict(self).items() if key != "min_sharpness" or not self.is_clam}
 
     def __post_init__(self) -> None:
+        check_choice("tissue", self.method, ("checked", "clam"))
+        check_range("tissue.min_sharpness", self.min_sharpness, 0, 1)
         check_range("tissue.mpp", self.mpp, 2, 64)
         check_range("tissue.saturation", self.saturation, -1, 254)
         check_choice("tissue.median_px", self.median_px, range(1, 32, 2))
@@ -59,12 +79,20 @@ class TissueSettings:
 
 @dataclass
 class RegionSettings:
-    """How an annotation file becomes a region. No `classes` means all; `exact` leaves the tissue mask out of it."""
+    """How an annotation file becomes a region. `exact` leaves the tissue mask and quality control out of it.
+
+    No `classes` means the only one there is, and `*` means all.
+    """
 
     classes: list[str] = field(default_factory=list)
     exclude: list[str] = field(default_factory=lambda: ["Ignore*"])
     exact: bool = False
     qupath_crops: bool = True
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Where no `classes` is accepted at all, it gives the region that `*` does."""
+        return asdict(self) | {"classes": [] if "*" in self.classes else self.classes}
 
 
 @dataclass
@@ -72,7 +100,8 @@ class NucleiSettings:
     """`window_px` replaces the network's own input size, which changes its output.
 
     With `model="imported"`, nuclei come from `files`. `types` names the data set whose type numbers they use, and
-    `mpp` is the size of their coordinates' pixels, where the files do not say.
+    `mpp` is the size of their coordinates' pixels, where the files do not say. `type_map` has entries such as
+    `Macrophage=stroma`.
     """
 
     model: str = "hovernet"
@@ -81,8 +110,19 @@ class NucleiSettings:
     files: str | None = None
     types: str | None = None
     mpp: float | None = None
+    type_map: list[str] = field(default_factory=list)
+
+    @property
+    def named_types(self) -> dict[str, str]:
+        pairs = [re.fullmatch(r"\s*(.+?)\s*[=:]\s*(\w+)\s*", entry) for entry in self.type_map]
+        if not all(pairs):
+            raise PathomicsError(
+                "nuclei.type_map takes pairs, as in 'nuclei.type_map=[Macrophage=other,TIL=lymphocyte]'."
+            )
+        return {pair[1]: pair[2] for pair in pairs if pair}
 
     def __post_init__(self) -> None:
+        self.type_map = [f"{name}={meaning}" for name, meaning in self.named_types.items()]
         check_choice("nuclei", self.model, ("hovernet", "lite", "imported"))
         check_choice("nuclei.types", self.types, (None, "pannuke", "consep", "monusac"))
         check_range("nuclei.mpp", self.mpp, 0.05, 2)

@@ -160,7 +160,7 @@ def load_model(path: str | Path) -> Model:
         raise PathomicsError(
             f"{file} is damaged or was not written by train. Copy it again, or train again."
         ) from error
-    recipe = description["recipe"] and Recipe(**description["recipe"])
+    recipe = description["recipe"] and Recipe(**description["recipe"]).migrated()
     tables, familiar = TablePlan(**description.get("tables", {})), Familiar(**parts.get("familiar", {}))
     return Model(
         parts["estimator"], parts["background"], description["label"], recipe, description["encoding"], tables, familiar

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pathomics.core.errors import PathomicsError
-from pathomics.core.settings import NucleiSettings
+from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.settings import NucleiSettings, check_choice
 from pathomics.core.tables import folded
 from pathomics.core.threads import Threads
 from pathomics.nuclei.hovernet import TYPE_NAMES
@@ -23,7 +23,12 @@ from pathomics.slides.reader import Plane
 
 T = TypeVar("T")
 
-ENDINGS = (".json", "_cells.json", ".geojson", "_cells.geojson", ".db")
+ENDINGS = (
+    (".json", "_cells.json", ".geojson", "_cells.geojson", ".db"),
+    ("/cells.json",),
+    ("/cells.geojson",),
+    (".xml", ".annotations"),
+)
 #: What each data set means by type 0, 1, 2 and so on. CoNSeP and MoNuSAC do not tell normal from malignant epithelium.
 _NUMBERINGS = {
     "pannuke": TYPE_NAMES,
@@ -32,26 +37,35 @@ _NUMBERINGS = {
 }
 _PANNUKE_WORDS = ("background", "neoplastic", "inflammatory", "connective", "dead", "non-neoplastic epithelial")
 _MEANINGS = dict(zip((*TYPE_NAMES, *_PANNUKE_WORDS), TYPE_NAMES * 2, strict=True))
-_MEANINGS |= {"tumor": "tumour", "other": "unclassified"}
+_MEANINGS |= {"tumor": "tumour", "other": "unclassified", "immune cells": "lymphocyte"}
+#: CoNSeP's and MoNuSAC's words, which mean this only with their numberings.
+_WORDS = {
+    "pannuke": {"epithelial": "epithelium"},
+    "consep": {"epithelial": "tumour", "spindle-shaped": "stroma", "miscellaneous": "unclassified"},
+    "monusac": {"epithelial": "tumour", "macrophage": "unclassified", "neutrophil": "unclassified"},
+}
+_WORDS["monusac"]["ambiguous"] = "unclassified"
 
 
-def _type_numbers(found: PeerNuclei, numbering: str | None, path: Path) -> NDArray[np.uint8]:
-    kinds = {nucleus.type for nucleus in found.nuclei}
-    meanings: dict[str | int | None, str | None] = {}
-    # Beside a neoplastic class, or by PanNuke's numbering, "epithelial" means the normal kind.
-    pannuke = numbering == "pannuke" or "neoplastic" in {folded(str(kind)) for kind in kinds}
-    for kind in kinds:
-        if isinstance(kind, str):
-            epithelial = {"epithelial": "epithelium" if pannuke else "tumour"} if pannuke or numbering else {}
-            meanings[kind] = (_MEANINGS | epithelial).get(folded(kind))
-        else:
-            meanings[kind] = dict(enumerate(_NUMBERINGS.get(numbering or "", ()))).get(-1 if kind is None else kind)
-        if meanings[kind] is None:
-            raise PathomicsError(
-                f"{path} has nuclei of type {kind}, whose meaning depends on the weights that made them. "
-                "Name their data set: nuclei.types=pannuke, consep or monusac."
-            )
-    return np.array([TYPE_NAMES.index(str(meanings[nucleus.type])) for nucleus in found.nuclei], np.uint8)
+def _type_numbers(found: PeerNuclei, settings: NucleiSettings, path: Path) -> NDArray[np.uint8]:
+    kinds = {
+        kind: folded(str("" if kind is None else kind)) for kind in dict.fromkeys(one.type for one in found.nuclei)
+    }
+    # Beside a neoplastic class, "epithelial" means the normal kind.
+    words = _WORDS.get("pannuke" if "neoplastic" in kinds.values() else settings.types or "", {})
+    numbers = {str(number): name for number, name in enumerate(_NUMBERINGS.get(settings.types or "", ()))}
+    meanings = _MEANINGS | words | numbers
+    for name, meaning in settings.named_types.items():
+        check_choice("A type in nuclei.type_map", folded(meaning), (*TYPE_NAMES, "tumor", "other"))
+        meanings[folded(name)] = _MEANINGS[folded(meaning)]
+    if unknown := [str(kind or key or "unnamed") for kind, key in kinds.items() if (key or "unnamed") not in meanings]:
+        data_sets = "" if settings.types else "Name their data set with nuclei.types=pannuke, consep or monusac, or say"
+        raise PathomicsError(
+            f"{path} has nuclei of type {listing(unknown)}, whose meaning is not known. {data_sets or 'Say'} what each "
+            f"is: 'nuclei.type_map=[{unknown[0]}=lymphocyte]', or any of {listing(TYPE_NAMES)}."
+        )
+    codes = {kind: TYPE_NAMES.index(meanings[key or "unnamed"]) for kind, key in kinds.items()}
+    return np.array([codes[nucleus.type] for nucleus in found.nuclei], np.uint8)
 
 
 def _level_0_per_unit(found: PeerNuclei, plane: Plane, mpp: float | None, path: Path) -> NDArray[np.float64]:
@@ -75,12 +89,14 @@ class ImportedNuclei:
     type_names = TYPE_NAMES
     precision = "imported"
 
-    def __init__(self, path: Path, plane: Plane, settings: NucleiSettings) -> None:
+    def __init__(self, path: Path, plane: Plane, settings: NucleiSettings, origin: NDArray) -> None:
+        """`origin` is where files that count from the slide's bounds have (0, 0), in level-0 pixels."""
         found = read_peer_nuclei(path)
-        self._types = _type_numbers(found, settings.types, path)
+        self._types = _type_numbers(found, settings, path)
         self._confidence = np.array([nucleus.confidence for nucleus in found.nuclei], np.float32)
         scale = _level_0_per_unit(found, plane, settings.mpp, path) / plane.scale
-        self._contours = [np.rint((nucleus.contour + 0.5) * scale - 0.5).astype(np.int32) for nucleus in found.nuclei]
+        shift = origin * found.from_bounds / plane.scale - 0.5
+        self._contours = [np.rint((one.contour + 0.5) * scale + shift).astype(np.int32) for one in found.nuclei]
         self._extent, self._by_block = plane.extent, defaultdict[tuple[int, int], list[int]](list)
         for index, contour in enumerate(self._contours):
             box = Box(*cv2.boundingRect(contour))

@@ -1,4 +1,4 @@
-"""Reads the nuclei that hover_net, CellViT and TIAToolbox save."""
+"""Reads the nuclei that hover_net, CellViT and TIAToolbox save, or that someone has drawn."""
 
 import json
 import sqlite3
@@ -15,6 +15,7 @@ import shapely
 from numpy.typing import NDArray
 
 from pathomics.core.errors import PathomicsError
+from pathomics.slides.annotations import is_dsa, read_annotations
 
 MAX_BYTES = 4_000_000_000
 
@@ -29,10 +30,14 @@ class PeerNucleus(NamedTuple):
 
 @dataclass(frozen=True)
 class PeerNuclei:
-    """With a `magnification`, coordinates are at that objective power; without, at level 0."""
+    """With a `magnification`, coordinates are at that objective power; without, at level 0.
+
+    CellViT, and GeoJSON for QuPath, count `from_bounds`: from the corner of the slide's scanned part.
+    """
 
     nuclei: list[PeerNucleus]
     magnification: float | None = None
+    from_bounds: bool = False
 
 
 def _nucleus(contour: Any, kind: Any, confidence: Any) -> PeerNucleus:
@@ -60,11 +65,26 @@ def _from_json(document: Any) -> PeerNuclei:
         # CellViT's versions differ in which way round this map is.
         names = {str(key): value for pair in document["type_map"].items() for key, value in (pair, pair[::-1])}
         return PeerNuclei(
-            [_nucleus(c["contour"], names[str(c["type"])], c.get("type_prob")) for c in document["cells"]]
+            [_nucleus(c["contour"], names[str(c["type"])], c.get("type_prob")) for c in document["cells"]],
+            from_bounds=True,
         )
     features = document if isinstance(document, list) else document["features"]
-    shapes = ((shapely.geometry.shape(feature["geometry"]), feature["properties"]) for feature in features)
-    return PeerNuclei([nucleus for shape in shapes for nucleus in _outlines(*shape)])
+    shapes = (
+        (shapely.geometry.shape(one.get("nucleusGeometry") or one["geometry"]), one["properties"]) for one in features
+    )
+    return PeerNuclei([nucleus for shape in shapes for nucleus in _outlines(*shape)], from_bounds=True)
+
+
+def _from_annotations(path: Path) -> PeerNuclei:
+    """A drawn line runs around a nucleus, half a pixel outside the centres of its border pixels."""
+    annotations, nuclei = read_annotations(path), []
+    if not annotations.outlines and annotations.passed_over:
+        raise ValueError("it holds points or lines, and measurements need outlines")
+    for outline in annotations.outlines:
+        inner = max(shapely.get_parts(outline.area.buffer(-0.5)), key=shapely.area)
+        if not outline.negative and not inner.is_empty:
+            nuclei.append(_nucleus(shapely.get_coordinates(inner.exterior) - 0.5, outline.kind or None, None))
+    return PeerNuclei(nuclei)
 
 
 def tiatoolbox_storage() -> ModuleType:
@@ -91,7 +111,11 @@ def read_peer_nuclei(path: Path) -> PeerNuclei:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is over the limit of {MAX_BYTES // 10**9} GB")
-        return _from_store(path) if path.suffix.lower() == ".db" else _from_json(json.loads(path.read_bytes()))
+        if path.suffix.lower() == ".db":
+            return _from_store(path)
+        if path.suffix.lower() in (".xml", ".annotations") or is_dsa(document := json.loads(path.read_bytes())):
+            return _from_annotations(path)
+        return _from_json(document)
     except (
         OSError,
         ValueError,
@@ -104,5 +128,5 @@ def read_peer_nuclei(path: Path) -> PeerNuclei:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise PathomicsError(
             f"The nuclei in {path} cannot be read: {cause}. Give hover_net's JSON, CellViT's cells.json or "
-            "cells.geojson, or TIAToolbox's annotation store."
+            "cells.geojson, TIAToolbox's annotation store, or outlines in an annotation file."
         ) from error

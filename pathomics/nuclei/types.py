@@ -1,12 +1,12 @@
 """The colours of the cell types, in pictures and in exported files."""
 
 Colour = tuple[int, int, int]
-# The first three are the density map's channels; all differ in lightness as well as hue.
+# They stay apart under each kind of colour blindness.
 TYPE_COLOURS: dict[str, Colour] = {
-    "tumour": (220, 30, 30),
-    "lymphocyte": (0, 220, 90),
-    "stroma": (30, 110, 255),
-    "dead": (255, 200, 0),
-    "epithelium": (255, 130, 220),
+    "tumour": (230, 115, 0),
+    "lymphocyte": (80, 180, 255),
+    "stroma": (95, 95, 95),
+    "dead": (255, 240, 70),
+    "epithelium": (30, 30, 200),
 }
-OTHER_COLOUR: Colour = (120, 120, 120)
+OTHER_COLOUR: Colour = (200, 200, 200)

@@ -29,7 +29,7 @@ from pathomics.nuclei.truth import match_nuclei
 from pathomics.slides.box import Box
 from pathomics.slides.reader import Plane, Slide
 from pathomics.slides.region import find_region, require_tissue
-from pathomics.slides.sources import ArraySource, open_source
+from pathomics.slides.sources import ArraySource
 
 _WINDOW_PX = 164
 
@@ -56,7 +56,7 @@ def _reads_known_pixels() -> bool:
             + entries
             + bytes(4)
         )
-        with Slide(open_source(path), "test", NETWORK_MPP) as slide:
+        with Slide.open(path, NETWORK_MPP) as slide:
             return bool((slide.read(0, Box(0, 0, 32, 32)) == rgb).all())
 
 

@@ -12,11 +12,10 @@ from pathlib import Path
 
 import psutil
 
-from pathomics.core.files import UNFINISHED_SUFFIX
+from pathomics.core.files import BOOKKEEPING, UNFINISHED_SUFFIX
 
 HEARTBEAT_S = 5.0
 STALE_AFTER_S = 90.0
-BOOKKEEPING = ".pathomics"
 
 
 def _process_space() -> str:

@@ -40,16 +40,18 @@ def export_matrix(
 
 def export_slides(features: Path, kind: str, patterns: Sequence[str], out: Path, *, overwrite: bool) -> None:
     """A file a slide, with the measurements that match any pattern."""
-    folder, (suffix, write) = FeatureFolder.at(features), WRITERS[kind]
+    folder = FeatureFolder.at(features)
     if unmatched := [text for text in patterns if not any(fnmatchcase(name, text) for name in MEASUREMENTS)]:
         raise PathomicsError(f"measurements: {listing(unmatched)} matches none. Use names such as AreaShape_*.")
     chosen = [name for name in MEASUREMENTS if any(fnmatchcase(name, text) for text in patterns)]
-    targets = {path: out / f"{path.stem}{suffix}" for path in folder.files.values()}
-    protect_inputs(out, [target.name for target in targets.values()], targets)
+    targets = {
+        name.format(path.stem): (path, write) for path in folder.files.values() for name, write in WRITERS[kind].items()
+    }
+    protect_inputs(out, targets, folder.files.values())
     # A GeoJSON named after a slide may well be its ROI.
-    if not overwrite and (existing := [target for target in targets.values() if target.exists()]):
+    if not overwrite and (existing := [out / name for name in targets if (out / name).exists()]):
         raise PathomicsError(f"{listing(existing, 3)} already exists. Use another out=, or overwrite=true.")
-    for path, target in targets.items():
-        with SlideFile(path) as slide, replacing(target) as unfinished:
+    for name, (path, write) in targets.items():
+        with SlideFile(path) as slide, replacing(out / name) as unfinished:
             write(slide, unfinished, chosen)
-        log.info("Wrote %s", target)
+        log.info("Wrote %s", out / name)

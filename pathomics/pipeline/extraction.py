@@ -3,33 +3,42 @@
 import base64
 import json
 import logging
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 from pathomics.cohort.slides import Columns, slide_rows
 from pathomics.core.errors import PathomicsError
-from pathomics.core.files import write_text
+from pathomics.core.files import BOOKKEEPING, protect_inputs, write_text
 from pathomics.core.tables import read_table, write_table
-from pathomics.pipeline.claims import BOOKKEEPING
-from pathomics.pipeline.jobs import Outcome, Plan, SlideJob, check_jobs
+from pathomics.pipeline.jobs import FAILED, MASK_FILES, Outcome, Plan, SlideJob, check_jobs
 from pathomics.pipeline.supervisor import Watcher, run_slides
+from pathomics.report.colours import REGION_KEY
 from pathomics.report.pages import write_page
-from pathomics.slides.names import find_slides
+from pathomics.slides.names import find_slides, slide_id
+from pathomics.store.quality import needs_a_look, worst_first
 
 log = logging.getLogger(__name__)
 RUN_TABLE, CONTACT_SHEET = "extraction.csv", "contact_sheet.html"
 
 
 def gather_jobs(
-    slide: str | None, cohort: Path | None, columns: Columns, roi: Path | None, mpp: float | None
+    slide: str | None,
+    cohort: Path | None,
+    columns: Columns,
+    roi: Path | None,
+    mpp: float | None,
+    replace_mpp: bool | None = None,
 ) -> list[SlideJob]:
-    """The slides of a pattern or of a cohort table. A table's own `roi` and `mpp` cells come before the arguments."""
+    """The slides of a pattern or of a cohort table. A table's own `roi` and `mpp` cells come before the arguments.
+
+    Unless `replace_mpp` says otherwise, `mpp` replaces the size that a file states only when there is one slide.
+    """
     if (slide is None) == (cohort is None):
         raise PathomicsError("Give either slide= (a file, folder or glob) or cohort= (a table with a slide column).")
     if roi and not roi.exists():
         raise PathomicsError(f"roi={roi} does not exist. Give an annotation file, or a folder of them.")
     if cohort is None:
-        jobs = [SlideJob(path, path.stem, roi, mpp) for path in find_slides(str(slide))]
+        jobs = [SlideJob(path, slide_id(path), roi) for path in find_slides(str(slide))]
     else:
         table = read_table(cohort, columns.slide, "Name the column of slide files with columns.slide=.")
         rows = slide_rows(table, columns)
@@ -39,17 +48,26 @@ def gather_jobs(
         rows = [row for row in rows if not row.excluded]
         # Where other rows have a ROI, an empty cell is a missing ROI and never the whole slide.
         drawn = any(row.roi for row in rows)
-        jobs = [
-            SlideJob(row.path, row.slide_id, row.roi or roi, mpp if row.mpp is None else row.mpp, needs_roi=drawn)
-            for row in rows
-            if row.path
-        ]
+        jobs = [SlideJob(row.path, row.slide_id, row.roi or roi, row.mpp, needs_roi=drawn) for row in rows if row.path]
         if not jobs:
             raise PathomicsError(f"{cohort} names no slide to extract. Fill in its {columns.slide} column.")
     if roi and roi.is_file() and sum(job.roi == roi for job in jobs) > 1:
         raise PathomicsError(f"roi={roi} is one file, for several slides. Give a folder with a file named after each.")
     check_jobs(jobs)
-    return jobs
+    replacing = len(jobs) == 1 if replace_mpp is None else replace_mpp
+    return [replace(job, mpp=mpp, replace_mpp=replacing) if job.mpp is None else job for job in jobs]
+
+
+def check_outputs(plan: Plan, jobs: list[SlideJob], cohort: Path | None = None) -> None:
+    """Refuse an output folder in which an input would be replaced."""
+    names = MASK_FILES if plan.tissue_only else ("{}.h5", "pictures/{}.png")
+    outputs = [RUN_TABLE, CONTACT_SHEET, *(name.format(job.slide_id) for job in jobs for name in names)]
+    protect_inputs(plan.out, outputs, [cohort, *(job.path for job in jobs), *annotation_files(jobs)])
+
+
+def annotation_files(jobs: list[SlideJob]) -> list[Path]:
+    rois = {job.roi for job in jobs if job.roi}
+    return [file for roi in sorted(rois) for file in (sorted(roi.iterdir()) if roi.is_dir() else [roi])]
 
 
 class _Recorder(Watcher):
@@ -74,10 +92,12 @@ def _write_overview(out: Path) -> None:
     while written != (
         records := [json.loads(path.read_bytes()) for path in sorted((out / BOOKKEEPING).glob("*.json"))]
     ):
-        header = [entry.name for entry in fields(Outcome) if entry.name != "thumbnail"]
-        write_table(out / RUN_TABLE, header, ([record[name] for name in header] for record in records))
+        header = [*(entry.name for entry in fields(Outcome) if entry.name != "thumbnail"), "unlike_the_rest"]
+        slides = worst_first([asdict(Outcome(**record)) for record in records])
+        slides.sort(key=lambda slide: (slide["status"] != FAILED, not (needs_a_look(slide) or slide["reason"])))
+        write_table(out / RUN_TABLE, header, ([slide[name] for name in header] for slide in slides))
         pictured = {path.stem for path in out.glob("pictures/*.png")}
-        write_page(out / CONTACT_SHEET, "contact_sheet.html", slides=records, pictured=pictured)
+        write_page(out / CONTACT_SHEET, "contact_sheet.html", slides=slides, pictured=pictured, key=REGION_KEY)
         written = records
 
 

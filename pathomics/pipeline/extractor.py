@@ -22,6 +22,7 @@ from pathomics.features.timm_encoder import load_timm_encoder
 from pathomics.nuclei.imported import ENDINGS, ImportedNuclei
 from pathomics.nuclei.networks import NucleusFinder, check_resolution, load_finder
 from pathomics.pipeline.jobs import DONE, SKIPPED, Outcome, Plan, Progress, SlideJob
+from pathomics.pipeline.opening import open_slide, outcome_of, region_of, roi_of
 from pathomics.pipeline.reuse import (
     file_stamp,
     keyed,
@@ -31,13 +32,13 @@ from pathomics.pipeline.reuse import (
     stages_to_keep,
 )
 from pathomics.pipeline.stream import stream_slide
-from pathomics.report.slide_picture import draw_slide, small_jpeg
+from pathomics.report.slide_picture import draw_slide
 from pathomics.slides.names import find_companion
 from pathomics.slides.reader import Plane, Slide
-from pathomics.slides.region import Region, damage_note, find_region, require_tissue, without_damage
-from pathomics.slides.roi import load_roi
+from pathomics.slides.region import Region, region_notes, without_damage
 from pathomics.slides.samples import sample_patches, sharpness
 from pathomics.slides.stain import StainNormaliser
+from pathomics.store.exports import qupath_origin
 from pathomics.store.reader import SlideFile
 from pathomics.store.stages import ENCODER_PREFIX, Stage, differences, stages_for
 from pathomics.store.summary import summarise
@@ -101,20 +102,20 @@ class Extractor:
     def _settings_of(self, stage: str) -> dict[str, Any]:
         nuclei = self.settings.nuclei
         if stage == "nuclei" and nuclei.files:
-            return {"nuclei": nuclei.model, "nuclei.types": nuclei.types, "nuclei.mpp": nuclei.mpp}
+            mapped = {"nuclei.type_map": nuclei.named_types} if nuclei.type_map else {}
+            return {"nuclei": nuclei.model, "nuclei.types": nuclei.types, "nuclei.mpp": nuclei.mpp} | mapped
         if stage == "nuclei":
             window_px = self.finder.tiling.window_px
             return {"nuclei": nuclei.model, "nuclei.weights": self.finder.weights, "nuclei.window_px": window_px}
         if stage == "pooling":
             type_names = ImportedNuclei.type_names if nuclei.files else self.finder.type_names
             check_choice("pooling.cell_type", self.settings.pooling.cell_type, type_names)
-            return keyed("pooling", self.settings.pooling)
+            return keyed("pooling", asdict(self.settings.pooling))
         if stage == "density":
-            return keyed("density", self.settings.density) | {"encoder.weights": self.resnet.weights}
+            return keyed("density", asdict(self.settings.density)) | {"encoder.weights": self.resnet.weights}
         if stage == "spatial":
             return {}
-        identity = replace(self.settings.encoder, weights=self.encoder.weights).identity
-        return {f"encoder.{key}": value for key, value in identity.items()}
+        return keyed("encoder", replace(self.settings.encoder, weights=self.encoder.weights).identity)
 
     @cached_property
     def _stages(self) -> dict[str, Stage]:
@@ -153,27 +154,30 @@ class Extractor:
     def __call__(self, job: SlideJob, progress: Progress = lambda *_: None) -> Outcome:
         path = self.plan.out / f"{job.slide_id}.h5"
         with ExitStack() as stack:
-            slide = stack.enter_context(Slide.open(job.path, job.mpp, icc=self.settings.icc))
+            slide = stack.enter_context(open_slide(job, self.settings))
             plane = Plane(slide, self.settings.target_mpp)
             self._check_scale(plane)
-            roi = load_roi(job.roi, job.slide_id, job.path, slide, self.settings.regions) if job.roi else None
+            roi = roi_of(job, slide, self.settings)
             threads = stack.enter_context(compute_threads(self._threads))
             old = self._open_old(path, stack)
             wanted = self._stages | {"mask": mask_stage(job.path, slide, roi, self.settings, old)}
             if nuclei_file := self._nuclei_file(job):
-                wanted["nuclei"] = replace(wanted["nuclei"], inputs={"file": file_digest(nuclei_file)})
+                corner = [
+                    side * self.settings.regions.qupath_crops for side in (slide.source.bounds.x, slide.source.bounds.y)
+                ]
+                inputs = {"file": file_digest(nuclei_file)} | ({"origin": corner} if any(corner) else {})
+                wanted["nuclei"] = replace(wanted["nuclei"], inputs=inputs)
             if old and not self.plan.overwrite:
                 refuse_namesake(old, wanted["mask"], job.path)
             kept = stages_to_keep(old, wanted, overwrite=self.plan.overwrite) if old else {}
             if old and wanted.keys() <= kept.keys() and not self._switches_encoder(old):
-                return _outcome(job, SKIPPED, old, old.region)
+                return _outcome(job, SKIPPED, old, slide, old.region)
             if old and "mask" in kept:
                 region = old.region
             else:
                 if old and old.stages["mask"].inputs != wanted["mask"].inputs:
                     set_aside_until_replaced(path, stack)
-                region = find_region(slide, self.settings.tissue, threads, roi, exact=self.settings.regions.exact)
-                require_tissue(region, slide.name)
+                region = region_of(job, slide, roi, self.settings, threads)
             work = _Work(job, plane, threads, progress, old, wanted, kept)
             while True:
                 try:
@@ -195,7 +199,7 @@ class Extractor:
             new.write_summary(summarise([new], new.families), _notes(new, region))
             with replacing(self.plan.out / "pictures" / f"{job.slide_id}.png") as picture:
                 picture.write_bytes(draw_slide(new, plane, region))
-            return _outcome(job, DONE, new, region)
+            return _outcome(job, DONE, new, plane.slide, region)
 
     def _settings_to_store(self, work: _Work) -> dict[str, Any]:
         """This run's settings, except for the stages that an earlier run made and this one only carries along."""
@@ -216,7 +220,9 @@ class Extractor:
         finder: NucleusFinder | ImportedNuclei | None = None
         if "nuclei" in stages:
             nuclei_file = self._nuclei_file(work.job)
-            finder = ImportedNuclei(nuclei_file, plane, settings.nuclei) if nuclei_file else self.finder
+            finder = (
+                ImportedNuclei(nuclei_file, plane, settings.nuclei, qupath_origin(new)) if nuclei_file else self.finder
+            )
         encoder = self.encoder if ENCODER_PREFIX + settings.encoder.key in stages else None
         passes = [(plane, finder, encoder)]
         if encoder and settings.encoder.mpp not in (None, settings.target_mpp):
@@ -246,25 +252,20 @@ class Extractor:
 
 
 def _notes(file: SlideFile, region: Region) -> list[str]:
-    notes, cell_type = [damage_note(region)], file.settings["pooling"]["cell_type"]
+    notes, cell_type = region_notes(region), file.settings["pooling"]["cell_type"]
     if "pNUC" in file.families and not file.type_counts[cell_type]:
         notes.append(f"No {cell_type} nucleus was found, so the pNUC values are missing.")
     if "pMENV" in file.families and not len(file.file["coords"]):
         notes.append("The region is too small for a patch, so the pMENV values are missing.")
-    return list(filter(None, notes))
+    return notes
 
 
-def _outcome(job: SlideJob, status: str, file: SlideFile, region: Region) -> Outcome:
+def _outcome(job: SlideJob, status: str, file: SlideFile, slide: Slide, region: Region) -> Outcome:
     counts = file.type_counts
-    return Outcome(
-        job.slide_id,
-        status,
-        " ".join(file.notes),
-        region.area_mm2,
-        region.roi_off_tissue_mm2 if job.roi else None,
-        sum(counts.values()) if counts else None,
-        counts.get("tumour"),
-        len(file.file["coords"]) if "coords" in file.file else None,
-        file.mpp,
-        thumbnail=small_jpeg(region),
+    return replace(
+        outcome_of(job, status, slide, region, file.notes),
+        nuclei=sum(counts.values()) if counts else None,
+        tumour_nuclei=counts.get("tumour"),
+        patches=len(file.file["coords"]) if "coords" in file.file else None,
+        sharpness=None if np.isnan(file.sharpness) else file.sharpness,
     )

@@ -16,6 +16,7 @@ DONE, SKIPPED, NO_TISSUE, FAILED = "done", "skipped", "no tissue", "failed"
 BUSY = "busy"
 #: Called with the area of a slide that is done and its whole area, in mm².
 Progress = Callable[[float, float], None]
+MASK_FILES = ("masks/qupath/{}.geojson", "masks/imagescope/{}.xml")
 # File systems allow 255 bytes, and temporary names add to the id.
 _LONGEST_ID_BYTES = 200
 
@@ -29,6 +30,7 @@ class SlideJob:
     roi: Path | None = None
     mpp: float | None = None
     needs_roi: bool = False
+    replace_mpp: bool = True
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,13 @@ class Outcome:
     patches: int | None = None
     mpp: float | None = None
     seconds: float = 0.0
+    blur_mm2: float | None = None
+    fold_mm2: float | None = None
+    debris_mm2: float | None = None
+    removed_share: float | None = None
+    sharpness: float | None = None
+    stain_density: float | None = None
+    haematoxylin_ratio: float | None = None
     thumbnail: bytes = b""
 
 

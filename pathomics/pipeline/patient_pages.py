@@ -19,6 +19,7 @@ from pathomics.explain.regions_file import write_regions
 from pathomics.explain.shapley import Explanation
 from pathomics.explain.tracing import SlideShares, trace
 from pathomics.learning.model import Model
+from pathomics.report.colours import REGION_KEY
 from pathomics.report.figures import DIVERGING
 from pathomics.report.pages import write_page
 from pathomics.report.shap_figures import LEADING
@@ -55,7 +56,11 @@ def _slide_part(view: TissueView, traced: SlideShares, limit: float) -> dict[str
                 "picture": picture,
             }
         )
-    pictures = {"tissue": _jpeg(thumbnail.rgb), "heatmap": _jpeg(view.heatmap(traced, limit))}
+    pictures = {
+        "tissue": _jpeg(view.overview()),
+        "heatmap": _jpeg(view.heatmap(traced, limit)),
+        "notes": view.file.notes,
+    }
     return pictures | {"places": places, "total": totals.sum(), "side_um": side_um, "found": view.slide is not None}
 
 
@@ -112,6 +117,7 @@ class PatientPages:
             slides=slides,
             limit=limit,
             scale=_SCALE,
+            key=REGION_KEY,
             elsewhere=shap.sum() - sum(slide["total"] for slide in slides),
         )
         return facts

@@ -38,6 +38,11 @@ SHOWN_PATIENTS = 12
 TABLES = (INDEX, "predictions.csv", "shap.csv", FEATURE_VALUES, "left_out.csv")
 
 
+def pictures_in(out: Path) -> list[str]:
+    """Those that are there already, and that a run may write again."""
+    return [str(path.relative_to(out)) for name in (f"{FOLDER}/*.geojson", "figures/*.png") for path in out.glob(name)]
+
+
 def plan_like(
     recipe: Recipe,
     jobs: list[SlideJob],

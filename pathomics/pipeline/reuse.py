@@ -1,7 +1,6 @@
 """Decides which stages of an existing slide file stand, and whether the rest may be replaced."""
 
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,12 @@ from pathomics.core.files import file_digest, fingerprint
 from pathomics.core.settings import ExtractionSettings
 from pathomics.slides.reader import Slide
 from pathomics.store.reader import SlideFile
-from pathomics.store.stages import Stage, differences, lineage
+from pathomics.store.stages import Stage, differences, lineage, mask_advice
 
 
-def keyed(prefix: str, settings: Any) -> dict[str, Any]:
+def keyed(prefix: str, settings: dict[str, Any]) -> dict[str, Any]:
     """Settings under the names that a user types."""
-    return {f"{prefix}.{key}": value for key, value in asdict(settings).items()}
+    return {f"{prefix}.{key}": value for key, value in settings.items()}
 
 
 def file_stamp(path: Path) -> list[int]:
@@ -44,11 +43,11 @@ def mask_stage(
     return Stage(
         {"target_mpp": settings.target_mpp, "icc": settings.icc, "roi": roi is not None}
         | ({"stain": settings.stain} if settings.stain else {})
-        | keyed("tissue", settings.tissue)
-        | ({} if roi is None else keyed("regions", settings.regions)),
+        | keyed("tissue", settings.tissue.identity)
+        | ({} if roi is None else keyed("regions", settings.regions.identity)),
         {
             "slide": old.stages["mask"].inputs["slide"] if old and untouched else file_digest(path),
-            "companions": slide.source.identity,
+            "companions": slide.source.identity + slide.pyramid.corrections,
             "mpp": list(slide.mpp),
             "roi": None if roi is None else fingerprint(shapely.to_wkb(roi.normalize(), hex=True)),
         },
@@ -76,7 +75,7 @@ def stages_to_keep(old: SlideFile, wanted: dict[str, Stage], *, overwrite: bool)
     if changes and not overwrite:
         raise PathomicsError(
             f"{old.path} was made with other settings ({listing(changes, 4)} now). "
-            "Use another out=, or overwrite=true to replace it."
+            "Use another out=, or overwrite=true to replace it." + mask_advice(changes)
         )
     outdated = {name for name in shared if existing[name] != wanted[name]}
     kept = {name: stage for name, stage in existing.items() if not outdated.intersection(lineage(name))}

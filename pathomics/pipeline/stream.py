@@ -12,7 +12,7 @@ from pathomics.features.table import tabulate
 from pathomics.nuclei.imported import ImportedNuclei
 from pathomics.nuclei.networks import NucleusFinder
 from pathomics.pipeline.jobs import Progress
-from pathomics.slides.grid import NO_CORNERS, BlockPixels, patch_corners, plan_blocks, read_blocks, window_corners
+from pathomics.slides.grid import NO_CORNERS, BlockPixels, patches_of, plan_blocks, read_blocks, window_corners
 from pathomics.slides.reader import Plane
 from pathomics.slides.region import Region
 from pathomics.store.writer import SlideWriter
@@ -34,7 +34,7 @@ def stream_slide(
     outline = region.outline
     progress(0, region.area_mm2)
     windows = window_corners(outline, plane, finder.tiling) if finder else NO_CORNERS
-    patches = patch_corners(outline, plane, PATCH_PX, centred=drawn) if encoder else NO_CORNERS
+    patches = patches_of(region, plane, centred=drawn) if encoder else NO_CORNERS
     blocks = plan_blocks(windows, finder.tiling if finder else None, patches, PATCH_PX)
     work = np.cumsum([len(block.windows if finder else block.patches) for block in blocks])
     if finder:

@@ -14,6 +14,7 @@ from pathomics.analysis.effects import add_model_effects, add_odds_ratios
 from pathomics.analysis.explanations import add_explanations
 from pathomics.analysis.patients import add_characteristics, add_flow
 from pathomics.analysis.performance import APPARENT, add_performance, metrics_of, record_metrics
+from pathomics.analysis.quality import add_quality
 from pathomics.analysis.risk import add_risk
 from pathomics.analysis.scores import Scores, discrimination_in
 from pathomics.analysis.sites import add_pixel_sizes, add_sites, site_from_features
@@ -187,6 +188,7 @@ def run_study(settings: StudySettings, out: Path) -> Report:
     if settings.clusters:
         add_clusters(report, scores, explanation, settings.seed)
     if data.folder and data.recipe:
+        add_quality(report, subjects.cohort, data.folder, data.recipe)
         add_tissue(report, subjects.cohort, data.folder, data.recipe, explanation)
     _add_cautions(report, data, model, explanation)
     report.methods += [*describe_study(settings, data, model), methods.statistics(scores)]

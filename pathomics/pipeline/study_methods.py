@@ -41,6 +41,12 @@ def _slides(recipe: Recipe, sources: dict[str, list[str]]) -> str:
     }
     region = "the drawn regions" if recipe.uses_roi else "the automatically masked tissue"
     text = f"Slides were analysed at {settings['target_mpp']:g} µm/px within {region}."
+    if settings["tissue"]["method"] != "clam":
+        tissue, checked = settings["tissue"], not (recipe.uses_roi and settings["regions"]["exact"])
+        kinds = {"out of focus": tissue["min_sharpness"], "folded or under debris": tissue["remove_artefacts"]}
+        if checked and any(kinds.values()):
+            text += f" Tissue that was {', '.join(kind for kind, on in kinds.items() if on)} was left out."
+        text += " A patch had to be at least half tissue, with no padding and no excluded pixel."
     text += " Stains were normalised by Macenko's method, estimated once a slide." * bool(settings.get("stain"))
     if "nuclei" in recipe.stages:
         text += f" Nuclei were segmented and typed by {_NUCLEI[settings['nuclei']['model']]}."

@@ -14,9 +14,9 @@ import traceback
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-from pathomics.core.errors import NoTissueError, PathomicsError, SetupError
+from pathomics.core.errors import PathomicsError, SetupError, SlideError
 from pathomics.pipeline.claims import claim
-from pathomics.pipeline.jobs import BUSY, FAILED, NO_TISSUE, Outcome, Plan, Progress, SlideJob
+from pathomics.pipeline.jobs import BUSY, FAILED, Outcome, Plan, Progress, SlideJob
 
 Work = Callable[[SlideJob, Progress], Outcome]
 log = logging.getLogger("pathomics.worker")
@@ -50,8 +50,8 @@ def attempt(work: Work, plan: Plan, job: SlideJob, progress: Progress) -> Outcom
             outcome = work(job, progress) if ours else Outcome(job.slide_id, BUSY)
     except SetupError:
         raise
-    except NoTissueError as error:
-        outcome = Outcome(job.slide_id, NO_TISSUE, str(error), area_mm2=0.0)
+    except SlideError as error:
+        outcome = error.outcome
     except PathomicsError as error:
         outcome = Outcome(job.slide_id, FAILED, str(error))
     except Exception as error:

@@ -13,16 +13,15 @@ from numpy.typing import NDArray
 from pathomics.core.errors import PathomicsError
 from pathomics.explain.tracing import SlideShares
 from pathomics.features.density import DensityMap
+from pathomics.report.drawing import draw_lines, with_scale_bar
 from pathomics.report.figures import DIVERGING
-from pathomics.report.slide_picture import draw_lines
+from pathomics.report.slide_picture import density_picture, outlined
 from pathomics.slides.box import Box
 from pathomics.slides.reader import Plane, Slide
 from pathomics.store.reader import SlideFile
 
 log = logging.getLogger(__name__)
 _MARK = (255, 235, 0)
-# Orange, sky blue and grey, since the map's own red and green look alike to many.
-_DENSITY_COLOURS = np.array([[0.9, 0.45, 0], [0.3, 0.7, 1], [0.4, 0.4, 0.4]], np.float32)
 
 
 @dataclass(frozen=True)
@@ -54,18 +53,23 @@ class TissueView:
             )
         if nucleus is not None:
             draw_lines(canvas, [(self.file.contours(np.array([nucleus]))[0] - corner) / scale - 0.5], _MARK, 1)
-        return _marked(canvas, square_um / side_um)
+        return _marked(canvas, side_um, square_um)
 
     def density(self, centre: NDArray, side_um: float, size_px: int, *, square_um: float) -> NDArray[np.uint8]:
-        """The map that ResNet50 sees, in clearer colours."""
         stored = self.file.part("density")
         density = DensityMap(stored[:], np.empty(0, np.float32), stored.attrs["origin"], stored.attrs["cell_px"])
         corner, scale = self._frame(centre, side_um, size_px)
-        picture = np.minimum(density.picture(self.file.type_names, 3) @ _DENSITY_COLOURS, 255).astype(np.uint8)
-        return _marked(
-            _warped(picture, density.origin, density.cell_px, corner, scale, size_px, cv2.INTER_NEAREST, 0),
-            square_um / side_um,
-        )
+        picture = density_picture(density, self.file.type_names)
+        canvas = _warped(picture, density.origin, density.cell_px, corner, scale, size_px, cv2.INTER_NEAREST, 0)
+        return _marked(canvas, side_um, square_um)
+
+    def overview(self) -> NDArray[np.uint8]:
+        """The thumbnail with the region, and what quality control removed."""
+        return self._scaled(outlined(self.file.region))
+
+    def _scaled(self, like_thumbnail: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        scale = self.file.file["mask/thumbnail"].attrs["scale"] * self.file.file.attrs["mpp_xy"]
+        return with_scale_bar(like_thumbnail, scale[0])
 
     def heatmap(self, traced: SlideShares, limit: float) -> NDArray[np.uint8]:
         """The thumbnail in grey, coloured by the shares up to `limit`."""
@@ -82,7 +86,7 @@ class TissueView:
         grid[squares[:, 1], squares[:, 0]] = traced.totals
         colours = DIVERGING(0.5 + 0.5 * np.clip(grid[np.ix_(rows, columns)] / limit, -1, 1))[..., :3]
         grey = cv2.cvtColor(thumbnail.rgb, cv2.COLOR_RGB2GRAY)[..., None]
-        return (colours * (110 + grey * (145 / 255))).astype(np.uint8)
+        return self._scaled((colours * (110 + grey * (145 / 255))).astype(np.uint8))
 
 
 def _warped(
@@ -102,11 +106,11 @@ def _warped(
     )
 
 
-def _marked(canvas: NDArray[np.uint8], share: float) -> NDArray[np.uint8]:
-    if 0 < share < 1:
+def _marked(canvas: NDArray[np.uint8], side_um: float, square_um: float) -> NDArray[np.uint8]:
+    if 0 < (share := square_um / side_um) < 1:
         low, high = (round(len(canvas) * (1 + sign * share) / 2) for sign in (-1, 1))
         cv2.rectangle(canvas, (low, low), (high, high), _MARK, 1)
-    return canvas
+    return with_scale_bar(canvas, side_um / len(canvas))
 
 
 @contextlib.contextmanager

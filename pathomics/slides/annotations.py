@@ -1,6 +1,7 @@
-"""Reads the outlines that ImageScope, HALO, ASAP and QuPath save."""
+"""Reads the outlines that ImageScope, HALO, ASAP, Sedeen, QuPath and the Digital Slide Archive save."""
 
 import gzip
+import io
 import json
 from collections import Counter
 from collections.abc import Iterator
@@ -12,10 +13,12 @@ from xml.etree import ElementTree
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from PIL import PngImagePlugin
 from shapely import MultiPolygon
 
 from pathomics.core.errors import PathomicsError
-from pathomics.slides.tissue import polygons_of
+from pathomics.slides.masks import polygons_of, trace
+from pathomics.slides.sources import MAX_PLAIN_PIXELS
 
 MAX_BYTES = 200_000_000
 _FARTHEST_PX = 1e8
@@ -24,17 +27,21 @@ _AREAS = {"polygon", "rectangle", "ellipse", "spline", "area"}
 _ELLIPSE_VERTICES = 720
 # A stroke whose ends are farther apart than this share of its length was hardly meant to close.
 _WIDE_GAP = 0.25
+#: Where tools other than QuPath put the class in GeoJSON.
+_CLASS_KEYS = ("group", "label", "class", "class_name", "category")
+_MOST_MASK_CLASSES = 32
 _QUPATH_ANNOTATIONS = {"annotation", "PathAnnotationObject"}
 
 
 @dataclass(frozen=True)
 class Outline:
-    """An area with every name by which it can be chosen. A negative one is cut out of its layer."""
+    """An area with every name by which it can be chosen, and its class. A negative one is cut out of its layer."""
 
     area: MultiPolygon
     names: tuple[str, ...]
     layer: int = 0
     negative: bool = False
+    kind: str = ""
 
 
 @dataclass
@@ -46,8 +53,19 @@ class Annotations:
     wide_gaps: int = 0
     mpp: float | None = None
     from_qupath: bool = False
+    #: That of a mask, whose pixels are not the slide's.
+    size: tuple[int, int] | None = None
 
-    def add(self, geometry: shapely.Geometry, names: list[Any], layer: int = 0, *, negative: bool = False) -> None:
+    def add(
+        self,
+        geometry: shapely.Geometry,
+        classes: list[Any],
+        layer: int = 0,
+        *,
+        negative: bool = False,
+        name: Any = None,
+    ) -> None:
+        """`classes` are the places where its class may stand, the likeliest first. `name` is only its own."""
         if not (np.abs(shapely.get_coordinates(geometry)) < _FARTHEST_PX).all():
             raise ValueError("a coordinate is not a position on a slide")
         # Unlike the default repair, this keeps ground that a stroke has circled twice.
@@ -56,12 +74,11 @@ class Annotations:
         if area.is_empty:
             self.passed_over[geometry.geom_type if shapely.get_dimensions(geometry) < 2 else "empty outline"] += 1
         else:
-            texts = (str(name).strip() for name in names if name)
-            self.outlines.append(Outline(area, tuple(dict.fromkeys(filter(None, texts))), layer, negative))
+            texts = [text for text in (str(one).strip() for one in classes if one not in (None, "")) if text]
+            names = tuple(dict.fromkeys([*texts, str(name).strip()] if name else texts))
+            self.outlines.append(Outline(area, names, layer, negative, texts[0] if texts else ""))
 
-    def add_drawn(
-        self, shape: str, points: NDArray, names: list[Any], layer: int = 0, *, negative: bool = False
-    ) -> None:
+    def add_drawn(self, shape: str, points: NDArray, classes: list[Any], layer: int = 0, **facts: Any) -> None:
         if shape not in _AREAS:
             self.passed_over[shape] += 1
             return
@@ -76,7 +93,7 @@ class Annotations:
             self.wide_gaps += (
                 np.hypot(*(points[0] - points[-1])) > _WIDE_GAP * np.hypot(*np.diff(points, axis=0).T).sum()
             )
-        self.add(shapely.Polygon(points if len(points) > 2 else None), names, layer, negative=negative)
+        self.add(shapely.Polygon(points if len(points) > 2 else None), classes, layer, **facts)
 
 
 class _NoDoctype(ElementTree.TreeBuilder):
@@ -121,8 +138,47 @@ def _read_asap(root: ElementTree.Element) -> Annotations:
     found = Annotations()
     for annotation in root.iterfind("Annotations/Annotation"):
         vertices = sorted(annotation.iterfind("Coordinates/Coordinate"), key=lambda vertex: int(vertex.get("Order", 0)))
-        names = [annotation.get("PartOfGroup"), annotation.get("Name")]
-        found.add_drawn(annotation.get("Type", "polygon").lower(), _points(vertices), names)
+        shape, group = annotation.get("Type", "polygon").lower(), annotation.get("PartOfGroup")
+        found.add_drawn(shape, _points(vertices), [group], name=annotation.get("Name"))
+    return found
+
+
+def _read_sedeen(root: ElementTree.Element) -> Annotations:
+    """Its users tell classes apart by the pen's colour."""
+    found = Annotations(mpp=float(root.findtext("image/pixel-size", "0").split(",")[0]) or None)
+    for name, unmoved in (("translation", 0), ("rotation", 0), ("scale", 1)):
+        if any(float(text) != unmoved for text in root.findtext(f"image/transform/{name}", str(unmoved)).split(",")):
+            raise ValueError(f"it was drawn on an image with a {name}")
+    for graphic in root.iterfind("image/overlays/graphic"):
+        points = np.array([(point.text or "").split(",") for point in graphic.iterfind("point-list/point")], float)
+        shape, colours = graphic.attrib["type"], [pen.attrib["color"][:7] for pen in graphic.iterfind("pen")]
+        if shape == "ellipse":  # by the four corners of its box
+            points = np.array([points.min(axis=0), points.max(axis=0)])
+        found.add_drawn(shape, points, [*colours, graphic.get("description")], name=graphic.get("name"))
+    return found
+
+
+def _dsa_shape(element: dict[str, Any]) -> shapely.Geometry | None:
+    kind = element["type"]
+    if kind == "polyline" and element.get("closed"):
+        rings = [np.array(ring, float)[:, :2] for ring in (element["points"], *element.get("holes", []))]
+        return shapely.Polygon(rings[0], rings[1:])
+    if kind not in ("rectangle", "ellipse", "circle"):
+        return None
+    unit = shapely.box(-1, -1, 1, 1) if kind == "rectangle" else shapely.Point(0, 0).buffer(1, _ELLIPSE_VERTICES // 4)
+    radii = np.full(2, element["radius"]) if kind == "circle" else np.array([element["width"], element["height"]]) / 2
+    cos, sin = np.cos(element.get("rotation", 0)), np.sin(element.get("rotation", 0))
+    return shapely.transform(unit, lambda points: points * radii @ [[cos, sin], [-sin, cos]] + element["center"][:2])
+
+
+def _read_dsa(documents: list[dict[str, Any]]) -> Annotations:
+    found = Annotations()
+    for layer in (document.get("annotation", document) for document in documents):
+        for element in layer["elements"]:
+            if (shape := _dsa_shape(element)) is None:
+                found.passed_over[element["type"]] += 1
+            else:
+                found.add(shape, [element.get("group"), element.get("label", {}).get("value"), layer.get("name")])
     return found
 
 
@@ -150,13 +206,41 @@ def _read_geojson(document: Any) -> Annotations:
             continue
         label = properties.get("classification") or {}
         parts = label.get("names", []) if isinstance(label, dict) else []
-        names = [
-            label.get("name") if isinstance(label, dict) else label,
-            ": ".join(parts),
-            *parts,
-            properties.get("name"),
-        ]
-        found.add(shapely.geometry.shape(feature["geometry"]), names)
+        classes = [label.get("name") if isinstance(label, dict) else label, ": ".join(parts), *parts]
+        for other in map(properties.get, _CLASS_KEYS):
+            classes.append(other.get("value") if isinstance(other, dict) else other)
+        found.add(shapely.geometry.shape(feature["geometry"]), classes, name=properties.get("name"))
+    return found
+
+
+def is_dsa(document: Any) -> bool:
+    first = document[0] if isinstance(document, list) and document else document
+    return isinstance(first, dict) and ("elements" in first or "annotation" in first)
+
+
+def _read_json(document: Any) -> Annotations:
+    if is_dsa(document):
+        return _read_dsa(document if isinstance(document, list) else [document])
+    return _read_geojson(document)
+
+
+def _read_mask(content: bytes) -> Annotations:
+    """Each value but 0 is a class, named by its number or, in a colour image, as #rrggbb."""
+    with PngImagePlugin.PngImageFile(io.BytesIO(content)) as image:
+        if image.width * image.height > MAX_PLAIN_PIXELS:
+            raise ValueError(f"it is over the limit of {MAX_PLAIN_PIXELS:,} pixels")
+        found, coloured = Annotations(size=image.size), image.mode in ("RGB", "RGBA", "LA")
+        values = np.asarray(image.convert("RGBA") if coloured else image).astype(np.int32)
+    if coloured:
+        opaque, values = values[..., 3] > 127, values[..., :3] @ np.array([1 << 16, 1 << 8, 1], np.int32)
+        values = values * opaque if (values * opaque).any() or opaque.all() else opaque.astype(np.int32)
+    kinds = np.unique(values[values > 0])
+    if len(kinds) > _MOST_MASK_CLASSES:
+        if np.isin(values, (0, kinds[-1])).mean() < 0.8:
+            raise ValueError(f"it has {len(kinds):,} colours, so it is a picture and not a mask")
+        values, kinds = np.where(values > kinds[-1] / 2, kinds[-1], 0), kinds[-1:]  # its edges were smoothed
+    for kind in kinds:
+        found.add(trace((values == kind).astype(np.uint8)), [f"#{kind:06x}" if coloured else int(kind)])
     return found
 
 
@@ -166,18 +250,22 @@ def read_annotations(path: Path) -> Annotations:
         with gzip.open(path) if zipped else path.open("rb") as file:
             if path.stat().st_size > MAX_BYTES or len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
                 raise ValueError(f"it is over the limit of {MAX_BYTES // 10**6} MB")
-        if Path(path.stem if zipped else path.name).suffix.lower() in (".json", ".geojson"):
-            return _read_geojson(json.loads(content))
+        suffix = Path(path.stem if zipped else path.name).suffix.lower()
+        if suffix in (".json", ".geojson"):
+            return _read_json(json.loads(content))
+        if suffix == ".png":
+            return _read_mask(content)
         root = ElementTree.fromstring(content, ElementTree.XMLParser(target=_NoDoctype()))
-        if root.tag not in ("Annotations", "ASAP_Annotations"):
+        readers = {"Annotations": _read_layers, "ASAP_Annotations": _read_asap, "session": _read_sedeen}
+        if root.tag not in readers:
             raise ValueError(f"its root element is {root.tag}")
-        return _read_layers(root) if root.tag == "Annotations" else _read_asap(root)
+        return readers[root.tag](root)
     except (
         *(OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, RecursionError),
-        *(ElementTree.ParseError, shapely.errors.ShapelyError),
+        *(SyntaxError, shapely.errors.ShapelyError),
     ) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise PathomicsError(
             f"The annotation file {path} cannot be read: {cause}. Export the regions alone again, as ImageScope, "
-            "ASAP or HALO XML, or as QuPath GeoJSON."
+            "ASAP, HALO or Sedeen XML, QuPath GeoJSON, the Digital Slide Archive's JSON, or a PNG mask."
         ) from error

@@ -33,6 +33,9 @@ class Box:
             max(self.x, other.x), max(self.y, other.y), min(self.right, other.right), min(self.bottom, other.bottom)
         )
 
+    def grown(self, margin: int) -> "Box":
+        return Box(self.x - margin, self.y - margin, self.width + 2 * margin, self.height + 2 * margin)
+
     def within(self, outer: "Box") -> tuple[slice, slice]:
         """This box's rows and columns in an array that holds `outer`."""
         top, left = self.y - outer.y, self.x - outer.x

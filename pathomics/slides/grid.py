@@ -9,9 +9,11 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
+from pathomics.core.settings import PATCH_PX
 from pathomics.core.threads import Threads
 from pathomics.slides.box import Box
 from pathomics.slides.reader import Plane
+from pathomics.slides.region import Region
 
 Corners = NDArray[np.int64]
 NO_CORNERS: Corners = np.empty((0, 2), np.int64)
@@ -79,6 +81,27 @@ def patch_corners(region: BaseGeometry, plane: Plane, side_px: int, *, centred: 
     points = (corners[:, None] + side_px * quarters / 4) * plane.scale
     shapely.prepare(region)
     return corners[shapely.intersects_xy(region, points[..., 0], points[..., 1]).any(axis=1)]
+
+
+def clean_patch_corners(region: BaseGeometry, keep_out: BaseGeometry, plane: Plane, side_px: int) -> Corners:
+    """Patches that were scanned whole, do not touch `keep_out`, and are at least half in the region."""
+    corners, scanned = _corners_near(region, plane, side_px, 0), plane.scanned
+    whole = (corners >= (scanned.x, scanned.y)) & (corners + side_px <= (scanned.right, scanned.bottom))
+    corners = corners[whole.all(axis=1)]
+    points = (corners[:, None] + side_px * (np.argwhere(np.ones((4, 4))) + 0.5) / 4) * plane.scale
+    shapely.prepare([region, keep_out])
+    corners = corners[shapely.intersects_xy(region, points[..., 0], points[..., 1]).mean(axis=1) >= 0.5]
+    # Resampling reaches two pixels beyond a patch.
+    reach = -1e-6 if (plane.scale == 1).all() else 2 * np.maximum(plane.scale, 1)
+    boxes = shapely.box(*(corners * plane.scale - reach).T, *((corners + side_px) * plane.scale + reach).T)
+    return corners[~shapely.intersects(keep_out, boxes)]
+
+
+def patches_of(region: Region, plane: Plane, *, centred: bool) -> Corners:
+    """By the test that goes with the region's mask."""
+    if region.keep_out is None:
+        return patch_corners(region.outline, plane, PATCH_PX, centred=centred)
+    return clean_patch_corners(region.outline, region.keep_out, plane, PATCH_PX)
 
 
 def window_corners(region: BaseGeometry, plane: Plane, tiling: Tiling) -> Corners:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Self
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageCms
@@ -13,7 +14,9 @@ from PIL import Image, ImageCms
 from pathomics.core.errors import PathomicsError
 from pathomics.core.threads import Threads
 from pathomics.slides.box import Box
-from pathomics.slides.sources import Source, open_source
+from pathomics.slides.formats import open_source
+from pathomics.slides.pyramid import Pyramid
+from pathomics.slides.sources import Source
 
 # What a scanner can state. Beyond this a file's value is a screen's or printer's dpi, or has the wrong unit.
 PLAUSIBLE_MPP = (0.08, 4.5)
@@ -23,14 +26,25 @@ MAX_SIDE_MM = 150
 _PIECE_PX = 2048
 
 
+def _is_plausible(stated: tuple[float, float] | None) -> bool:
+    return stated is not None and all(PLAUSIBLE_MPP[0] <= size <= PLAUSIBLE_MPP[1] for size in stated)
+
+
 class Slide:
     """An open slide. `mpp` is the size of a level-0 pixel in microns, across and down."""
 
-    def __init__(self, source: Source, name: str, mpp: float | None = None, *, icc: bool = False) -> None:
-        """With `icc`, pixels go from the file's colour profile, if it has one, to sRGB."""
+    def __init__(
+        self, source: Source, name: str, mpp: float | None = None, *, icc: bool = False, replace_mpp: bool = True
+    ) -> None:
+        """With `icc`, pixels go from the file's colour profile, if it has one, to sRGB.
+
+        Without `replace_mpp`, `mpp` is only for a file that states no plausible size.
+        """
         self.source, self.name = source, name
         self._to_srgb = self._colour_transform() if icc else None
         self.width, self.height = source.level_sizes[0]
+        if not replace_mpp and _is_plausible(source.stated_mpp):
+            mpp = None
         self.mpp_source = "file" if mpp is None else "setting"
         self.mpp = self._stated_mpp() if mpp is None else (float(mpp), float(mpp))
         if not _ALLOWED_MPP[0] <= self.mpp[0] <= _ALLOWED_MPP[1]:
@@ -41,10 +55,16 @@ class Slide:
                 f"{name} would be {side_mm:.0f} mm long at {self.mpp[0]:g} µm/px, over the limit of {MAX_SIDE_MM} mm. "
                 "Give its true pixel size with mpp=."
             )
+        self.pyramid = Pyramid(source)
 
     @classmethod
-    def open(cls, path: Path, mpp: float | None = None, *, icc: bool = False) -> Self:
-        return cls(open_source(path), str(path), mpp, icc=icc)
+    def open(cls, path: Path, mpp: float | None = None, *, icc: bool = False, replace_mpp: bool = True) -> Self:
+        source = open_source(path)
+        try:
+            return cls(source, str(path), mpp, icc=icc, replace_mpp=replace_mpp)
+        except Exception:
+            source.close()
+            raise
 
     def __enter__(self) -> Self:
         return self
@@ -61,13 +81,13 @@ class Slide:
         except ImageCms.PyCMSError as error:
             raise PathomicsError(f"The colour profile of {self.name} is unusable ({error}). Use icc=false.") from error
 
-    def read(self, level: int, box: Box) -> NDArray[np.uint8]:
-        rgb = self.source.read(level, box)
+    def read(self, level: int, box: Box, *, skim: bool = False) -> NDArray[np.uint8]:
+        rgb = self.pyramid.read(level, box, skim=skim)
         return np.asarray(self._to_srgb.apply(Image.fromarray(rgb))) if self._to_srgb else rgb
 
     def _stated_mpp(self) -> tuple[float, float]:
         stated = self.source.stated_mpp
-        if stated and all(PLAUSIBLE_MPP[0] <= size <= PLAUSIBLE_MPP[1] for size in stated):
+        if stated and _is_plausible(stated):
             return stated
         sizes = " by ".join(dict.fromkeys(f"{size:g}" for size in stated or ()))
         cause = f"states an implausible pixel size, {sizes} µm" if stated else "does not state its pixel size"
@@ -88,6 +108,9 @@ class Plane:
     level of the pyramid, whereas texture is only taken from levels that OpenSlide returns without blurring them.
     """
 
+    #: How much coarser than the plane a level may be.
+    _TOLERANCE = SAME_SCALE_TOLERANCE
+
     def __init__(self, slide: Slide, mpp: float, *, overview: bool = False) -> None:
         self.slide, self._overview = slide, overview
         #: Applied to all scanned pixels that are read.
@@ -98,10 +121,11 @@ class Plane:
         self.scale = np.ones(2) if as_it_is else mpp / np.array(slide.mpp)
         size = np.array([slide.width, slide.height])
         self.extent = Box(0, 0, *np.ceil(size / self.scale - 1e-6).astype(int).tolist())
-        downsamples = size / np.array(slide.source.level_sizes)
-        usable = (downsamples <= self.scale * (1 + SAME_SCALE_TOLERANCE)).all(axis=1)
+        downsamples = np.array(list(slide.pyramid.downsamples.values()))
+        usable = (downsamples <= self.scale * (1 + self._TOLERANCE)).all(axis=1)
         if not overview:
-            usable &= (downsamples == np.round(downsamples[:, :1])).all(axis=1)
+            stated = slide.pyramid.stated[: len(downsamples)]
+            usable &= ((downsamples == stated) & (stated == np.round(stated[:, :1]))).all(axis=1)
         self._level = int(np.flatnonzero(usable)[-1]) if usable.any() else 0
         self._level_extent = Box(0, 0, *slide.source.level_sizes[self._level])
         self._step = self.scale / downsamples[self._level].mean()
@@ -149,3 +173,27 @@ class Plane:
             (*(start - corner), *(stop - corner)),
         )
         return np.asarray(resized)
+
+
+class SkimmedPlane(Plane):
+    """The fastest way to a plane that keeps its fine detail, for judging it. Beyond the slide, its edge repeats."""
+
+    _TOLERANCE = 0.1
+
+    def __init__(self, slide: Slide, mpp: float) -> None:
+        super().__init__(slide, mpp, overview=True)
+
+    def read(self, box: Box) -> NDArray[np.uint8]:
+        # Averaging by a fraction of a pixel would add jitter, so only whole factors are averaged away.
+        factor = max(int(self._step.min() * (1 + self._TOLERANCE)), 1)
+        step = self._step / factor
+        start, stop = np.array([[box.x, box.y], [box.right, box.bottom]]) * step
+        whole = Box(0, 0, self._level_extent.width // factor, self._level_extent.height // factor)
+        needed = Box.between(*np.floor(start), *np.ceil(stop)).grown(2).overlap(whole)
+        if not needed.area:
+            return np.full((box.height, box.width, 3), 255, np.uint8)
+        rgb = self.slide.read(self._level, Box(*(factor * value for value in vars(needed).values())), skim=True)
+        rgb = cv2.resize(rgb, (needed.width, needed.height), interpolation=cv2.INTER_AREA)
+        to_source = np.column_stack([np.diag(step), start - (needed.x, needed.y) + step / 2 - 0.5])
+        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(rgb, to_source, (box.width, box.height), flags=flags, borderMode=cv2.BORDER_REPLICATE)

@@ -1,5 +1,6 @@
 """From an annotation file to the region that it marks on a slide."""
 
+import contextlib
 import logging
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,17 +8,20 @@ from pathlib import Path
 import numpy as np
 import shapely
 from shapely import MultiPolygon
+from shapely.affinity import affine_transform
 
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.settings import RegionSettings
 from pathomics.core.tables import folded
 from pathomics.slides.annotations import Annotations, Outline, read_annotations
+from pathomics.slides.box import Box
+from pathomics.slides.masks import polygons_of
 from pathomics.slides.names import find_companion
 from pathomics.slides.reader import SAME_SCALE_TOLERANCE, Slide
-from pathomics.slides.tissue import polygons_of
 
 log = logging.getLogger(__name__)
-_SUFFIXES = (".xml", ".annotations", ".geojson", ".json", ".geojson.gz", ".json.gz")
+_SUFFIXES = (".xml", ".annotations", ".geojson", ".json", ".geojson.gz", ".json.gz", ".session.xml")
+_MASKS = (".png", "_mask.png")
 
 
 def _named(outline: Outline, names: Iterable[str]) -> bool:
@@ -27,9 +31,15 @@ def _named(outline: Outline, names: Iterable[str]) -> bool:
 def combine(annotations: Annotations, settings: RegionSettings, path: Path) -> MultiPolygon:
     """The union of the chosen outlines, less negative ones and excluded classes."""
     positive = [outline for outline in annotations.outlines if not outline.negative]
+    takes_all = not settings.classes or "*" in settings.classes
     excluded = [outline.area for outline in positive if _named(outline, settings.exclude)]
-    chosen = [outline for outline in positive if not settings.classes or _named(outline, settings.classes)]
+    chosen = [outline for outline in positive if takes_all or _named(outline, settings.classes)]
     chosen = [outline for outline in chosen if not _named(outline, settings.exclude)]
+    if not settings.classes and len(kinds := {folded(one.kind): one.kind for one in chosen if one.kind}) > 1:
+        raise PathomicsError(
+            f"{path} has several classes: {listing(kinds.values())}. Say which to analyse with regions.classes=[...], "
+            "or take them all with 'regions.classes=[*]'."
+        )
     tree = shapely.STRtree([outline.area for outline in positive])
     areas = {id(outline): outline.area for outline in chosen}
     for negative in (outline for outline in annotations.outlines if outline.negative):
@@ -55,8 +65,6 @@ def combine(annotations: Annotations, settings: RegionSettings, path: Path) -> M
             f"Nothing is left of {path} with regions.classes={settings.classes} and regions.exclude="
             f"{settings.exclude}. Its classes are: {listing(classes) or 'unnamed'}."
         )
-    if len(classes) > 1 and not settings.classes:
-        log.warning("%s: using all of %s. Choose with regions.classes= or regions.exclude=.", path, listing(classes))
     if passed_over:
         log.warning("%s: passed over what encloses no area: %s.", path, passed_over)
     if annotations.wide_gaps:
@@ -66,9 +74,40 @@ def combine(annotations: Annotations, settings: RegionSettings, path: Path) -> M
     return region
 
 
+def check_classes(files: Iterable[Path], settings: RegionSettings) -> None:
+    """One slide may lack a class, but a class that all lack is misspelt, or stored where we do not look."""
+    unseen = {folded(name): name for name in (*settings.classes, *settings.exclude)}
+    for name in ("*", *RegionSettings().exclude):
+        unseen.pop(folded(name), None)
+    seen: dict[str, None] = {}
+    for path in files:
+        if unseen and path.name.lower().endswith((*_SUFFIXES, *_MASKS)):
+            with contextlib.suppress(PathomicsError):  # its own slide will say so
+                outlines = read_annotations(path).outlines
+                seen |= dict.fromkeys(outline.names[0] if outline.names else "unnamed" for outline in outlines)
+                unseen = {key: name for key, name in unseen.items() if not any(_named(one, [name]) for one in outlines)}
+    if unseen and seen:
+        raise PathomicsError(
+            f"No ROI file has the class {listing(unseen.values())}. They have: {listing(seen, 20)}. "
+            "Correct regions.classes= or regions.exclude=."
+        )
+
+
+def _stretched(region: MultiPolygon, size: tuple[int, int], slide: Slide, path: Path) -> MultiPolygon:
+    """A mask covers the slide, or else its scanned part."""
+    for box in (Box(0, 0, slide.width, slide.height), slide.source.bounds):
+        scale = np.array([box.width, box.height]) / size
+        if abs(scale[0] / scale[1] - 1) <= 0.005 + 1.5 / min(size):
+            return affine_transform(region, [scale[0], 0, 0, scale[1], box.x, box.y])
+    raise PathomicsError(
+        f"The mask {path} is {size[0]} x {size[1]} px, which is not the shape of {slide.name}, {slide.width} x "
+        f"{slide.height}. Check the pairing, and save the mask without cropping it."
+    )
+
+
 def load_roi(path: Path, slide_id: str, slide_path: Path, slide: Slide, settings: RegionSettings) -> MultiPolygon:
     """A slide's ROI in level-0 pixels, from a file or a folder of them."""
-    path = find_companion(path, slide_id, slide_path, _SUFFIXES, "ROI file")
+    path = find_companion(path, slide_id, slide_path, [_SUFFIXES, _MASKS], "ROI file")
     annotations = read_annotations(path)
     sizes = np.array([*slide.mpp, *(slide.source.stated_mpp or ())])
     if annotations.mpp and (np.abs(sizes / annotations.mpp - 1) > SAME_SCALE_TOLERANCE).all():
@@ -77,6 +116,8 @@ def load_roi(path: Path, slide_id: str, slide_path: Path, slide: Slide, settings
             "It belongs to another slide or scan: check the pairing."
         )
     region = combine(annotations, settings, path)
+    if annotations.size:
+        return _stretched(region, annotations.size, slide, path)
     if annotations.from_qupath and settings.qupath_crops:
         return shapely.transform(
             region, lambda points: points + np.array([slide.source.bounds.x, slide.source.bounds.y])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pathomics.core.settings import PATCH_PX
 from pathomics.core.threads import Threads
 from pathomics.slides.box import Box
-from pathomics.slides.grid import patch_corners
+from pathomics.slides.grid import patches_of
 from pathomics.slides.reader import Plane
 from pathomics.slides.region import Region
 
@@ -17,7 +17,7 @@ _MOST_PATCHES = 64
 
 def sample_patches(plane: Plane, region: Region, threads: Threads, least: int) -> list[NDArray[np.uint8]]:
     """One in 32 of the patches, within `least` and 64, and always the same ones."""
-    corners = patch_corners(region.outline, plane, PATCH_PX, centred=True)
+    corners = patches_of(region, plane, centred=True)
     if not len(corners):
         corners = (shapely.get_coordinates(region.outline.representative_point()) / plane.scale - PATCH_PX / 2).astype(
             int

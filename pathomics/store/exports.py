@@ -112,10 +112,45 @@ def write_stamp(slide: SlideFile, path: Path, measurements: Sequence[str]) -> No
     disk.check()
 
 
-#: By format: the suffix of each slide's file, and what writes it.
-WRITERS: dict[str, tuple[str, Callable[[SlideFile, Path, Sequence[str]], None]]] = {
-    "parquet": (".parquet", write_parquet),
-    "geojson": (".geojson", write_geojson),
-    "tiatoolbox": (".db", write_store),
-    "stamp": (".h5", write_stamp),
+def _write_patches(slide: SlideFile, path: Path, attributes: dict[str, Any], *, features: bool = True) -> None:
+    with CheckedFile(path, "w+") as disk, h5py.File(disk, "w") as file:
+        file.create_dataset("coords", data=slide.coords).attrs.update(attributes)
+        if features:
+            slide.file.copy(slide.patch_embeddings, file, "features")
+    disk.check()
+
+
+def write_trident(slide: SlideFile, path: Path, measurements: Sequence[str]) -> None:
+    """TRIDENT counts `patch_size` at the target magnification."""
+    stored = {name: value for name, value in slide.patches().attrs.items() if name != "patch_level"}
+    _write_patches(slide, path, stored | {"patch_size": PATCH_PX})
+
+
+def write_clam_patches(slide: SlideFile, path: Path, measurements: Sequence[str]) -> None:
+    _write_patches(slide, path, slide.clam_attributes(slide.patches().attrs["patch_size_level0"]), features=False)
+
+
+def write_clam_features(slide: SlideFile, path: Path, measurements: Sequence[str]) -> None:
+    _write_patches(slide, path, {})
+
+
+def write_clam_tensor(slide: SlideFile, path: Path, measurements: Sequence[str]) -> None:
+    import torch
+
+    with path.open("wb") as file:
+        torch.save(torch.from_numpy(slide.embeddings), file)
+
+
+#: By format: each of a slide's files, with {} for its id, and what writes it.
+WRITERS: dict[str, dict[str, Callable[[SlideFile, Path, Sequence[str]], None]]] = {
+    "parquet": {"{}.parquet": write_parquet},
+    "geojson": {"{}.geojson": write_geojson},
+    "tiatoolbox": {"{}.db": write_store},
+    "stamp": {"{}.h5": write_stamp},
+    "trident": {"{}.h5": write_trident},
+    "clam": {
+        "patches/{}.h5": write_clam_patches,
+        "h5_files/{}.h5": write_clam_features,
+        "pt_files/{}.pt": write_clam_tensor,
+    },
 }

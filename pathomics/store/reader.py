@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pathomics.core.errors import PathomicsError
-from pathomics.core.settings import FAMILIES, EncoderSettings
+from pathomics.core.settings import FAMILIES, FLAWS, EncoderSettings
+from pathomics.store.migration import migrated_record, migrated_settings
 from pathomics.store.stages import ENCODER_PREFIX, Stage, stages_for
 
 if TYPE_CHECKING:
@@ -65,7 +66,9 @@ class SlideFile:
     def settings(self) -> dict[str, Any]:
         """The settings that repeat this extraction."""
         other = self._other_encoder and self.file[f"embeddings/{self._other_encoder}"].attrs["settings"]
-        return json.loads(self.file.attrs["settings"]) | ({"encoder": json.loads(other)} if other else {})
+        return migrated_settings(json.loads(self.file.attrs["settings"])) | (
+            {"encoder": json.loads(other)} if other else {}
+        )
 
     @property
     def encoder(self) -> str:
@@ -87,6 +90,12 @@ class SlideFile:
         is_linked = not self._other_encoder and encoder in (None, self.encoder)
         return self.part("coords" if is_linked else f"patches/{encoder or self.encoder}")
 
+    def clam_attributes(self, side_px: int) -> dict[str, Any]:
+        """How CLAM describes patches of this many level-0 pixels."""
+        size = self.file.attrs["size"]
+        levels = {"patch_level": 0, "downsample": (1.0, 1.0), "level_dim": size, "downsampled_level_dim": size}
+        return levels | {"patch_size": side_px, "name": self.file.attrs["slide_id"]}
+
     @property
     def patch_embeddings(self) -> h5py.Dataset:
         return self.part(f"embeddings/{self.encoder}")
@@ -97,7 +106,8 @@ class SlideFile:
 
     @property
     def stages(self) -> dict[str, Stage]:
-        return {name: Stage.from_json(group.attrs["record"]) for name, group in self.file["stages"].items()}
+        stages = {name: Stage.from_json(group.attrs["record"]) for name, group in self.file["stages"].items()}
+        return stages | {"mask": Stage(migrated_record(stages["mask"].settings), stages["mask"].inputs)}
 
     @property
     def families(self) -> list[str]:
@@ -174,15 +184,22 @@ class SlideFile:
     def region(self) -> "Region":
         import shapely
 
-        from pathomics.slides.region import Region, Thumbnail
+        from pathomics.slides.region import Flaw, Region, Thumbnail
 
         group, picture = self.file["mask"], self.file["mask/thumbnail"]
+
+        def area(name: str) -> Any:
+            return shapely.from_wkb(group[name][:].tobytes()) if name in group else None
+
+        flaws = {name: f"flaws/{name}" for name in FLAWS if f"flaws/{name}" in group}
         return Region(
-            shapely.from_wkb(group["outline"][:].tobytes()),
+            area("outline"),
             self.area_mm2,
             float(group.attrs["roi_off_tissue_mm2"]),
             Thumbnail(picture[:], picture.attrs["origin"], picture.attrs["scale"]),
             float(group.attrs["damaged_mm2"]),
+            {name: Flaw(area(key), float(group[key].attrs["area_mm2"])) for name, key in flaws.items()},
+            area("keep_out"),
         )
 
 

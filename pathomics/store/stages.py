@@ -43,8 +43,18 @@ def lineage(stage: str) -> list[str]:
 
 def differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
     """The settings that differ, for a message."""
-    return [
-        f"{key} {one.get(key)} against {other.get(key)}"
-        for key in sorted(one | other, key=lambda key: (key not in one or key not in other, key))
-        if one.get(key) != other.get(key)
-    ]
+    keys = sorted(one | other, key=lambda key: (key not in one or key not in other, key))
+    keys = [key for key in keys if one.get(key) != other.get(key)]
+    if "tissue.method" in keys:  # one of the two has no such setting
+        keys.remove("tissue.min_sharpness")
+    return [f"{key} {one.get(key)} against {other.get(key)}" for key in keys]
+
+
+def mask_advice(changes: Iterable[str]) -> str:
+    """How to bring either side over, if one has quality control and the other has not."""
+    if not any(change.startswith("tissue.method") for change in changes):
+        return ""
+    return (
+        " To match files or a model without quality control, extract with tissue=clam. To give all slides quality "
+        "control, extract them again with overwrite=true, and train again."
+    )

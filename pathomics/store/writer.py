@@ -113,7 +113,12 @@ class SlideWriter(SlideFile):
 
     def write_region(self, region: Region, sharpness: float) -> None:
         group = self.file.create_group("mask")
-        group["outline"] = np.frombuffer(shapely.to_wkb(region.outline), np.uint8)
+        areas = {"outline": region.outline, "keep_out": region.keep_out}
+        for name, area in (areas | {f"flaws/{name}": flaw.outline for name, flaw in region.flaws.items()}).items():
+            if area is not None:
+                group[name] = np.frombuffer(shapely.to_wkb(area), np.uint8)
+        for name, flaw in region.flaws.items():
+            group[f"flaws/{name}"].attrs["area_mm2"] = flaw.area_mm2
         group.attrs.update(
             sharpness=sharpness,
             area_mm2=region.area_mm2,
@@ -151,22 +156,19 @@ class SlideWriter(SlideFile):
         """The dataset to fill, a row for each patch. The attributes are those that CLAM and TRIDENT read."""
         slide, encoder = plane.slide, self.encoder
         name, side = self.file.attrs["slide_id"], round(PATCH_PX * float(plane.scale.mean()))
-        self.file.create_dataset(
-            f"patches/{encoder}", data=np.rint(corners * plane.scale).astype(np.int64)
-        ).attrs.update(
+        coords = self.file.create_dataset(f"patches/{encoder}", data=np.rint(corners * plane.scale).astype(np.int64))
+        coords.attrs.update(
             name=name,
-            patch_size=side,
-            patch_level=0,
+            patch_size=PATCH_PX,
             patch_size_level0=side,
             overlap=0,
             level0_magnification=10 / self.mpp,
             target_magnification=10 / plane.mpp,
             level0_width=slide.width,
             level0_height=slide.height,
-            downsample=(1.0, 1.0),
-            level_dim=(slide.width, slide.height),
-            downsampled_level_dim=(slide.width, slide.height),
         )
+        if side == PATCH_PX:  # otherwise CLAM would misread patch_size, and without these it stops instead
+            coords.attrs.update(self.clam_attributes(side))
         dataset = self.file.create_dataset(f"embeddings/{encoder}", (len(corners), width), np.float32)
         dataset.attrs.update(name=name, encoder=encoder, settings=json.dumps(self.settings["encoder"]))
         return dataset
