@@ -2,6 +2,7 @@
 
 pathomics doctor
 pathomics doctor download=true                         fetch the weights, for nodes without a network
+pathomics doctor download=true encoder=uni             and another encoder's
 pathomics doctor slide=a.svs nuclei.weights=FILE       half against full precision, and against TIAToolbox
 """
 
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from pathomics.cli.launch import launch
 from pathomics.core.errors import PathomicsError, listing
-from pathomics.core.settings import ComputeSettings, NucleiSettings, check_choice
+from pathomics.core.settings import ComputeSettings, EncoderSettings, NucleiSettings, check_choice
 
 _VERDICTS = {True: "ok", False: "PROBLEM", None: ""}
 
@@ -23,19 +24,21 @@ class Config(ComputeSettings):
     mpp: float | None = None
     out: str | None = None
     nuclei: NucleiSettings = field(default_factory=NucleiSettings)
+    encoder: EncoderSettings = field(default_factory=EncoderSettings)
 
 
 def run(config: Config, out: Path) -> None:
     check_choice("nuclei", config.nuclei.model, ("hovernet", "lite"))
-    from pathomics.pipeline.checkup import check_machine, check_weights
+    from pathomics.pipeline.checkup import check_encoder, check_machine, check_weights
 
     on_slide = check_weights(config.slide, config.mpp, config.nuclei, config) if config.slide else ()
+    encoder = check_encoder(config.encoder) if config.encoder.library else ()
     problems = []
-    for topic, fine, text in itertools.chain(check_machine(download=config.download), on_slide):
+    for topic, fine, text in itertools.chain(check_machine(config.device, download=config.download), encoder, on_slide):
         print(f"{topic:<20}{_VERDICTS[fine]:<9}{text}", flush=True)
         problems += [topic] * (fine is False)
     if problems:
-        raise PathomicsError(f"Something is wrong with {listing(problems)}; see above.")
+        raise PathomicsError(f"Something is wrong with {listing(dict.fromkeys(problems))}; see above.")
 
 
 def main() -> None:

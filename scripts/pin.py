@@ -3,6 +3,8 @@
 .venv/bin/python scripts/pin.py > docker/core.txt
 .venv/bin/python scripts/pin.py omics survival timm > docker/full.txt
 .venv-tiatoolbox/bin/python scripts/pin.py tiatoolbox > docker/tiatoolbox.txt
+
+Hold soupsieve at 3.0.1 first: later ones refuse Debian's Python 3.11.2, on which `make verify` builds the image.
 """
 
 import sys

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 import timm
@@ -46,7 +48,7 @@ def test_adding_a_family_or_an_encoder_runs_no_nucleus_network(tmp_path):
         assert file.summary[first.index].equals(first)
         assert file.summary["pSPAT-tumour_per_mm2"] == pytest.approx(144 / file.area_mm2)
     with extract(slide, tmp_path, finder=silent, encoder={"library": "timm", "name": CNN, "mpp": 0.5}) as file:
-        assert (file.file["features"].shape, file.file["coords"].attrs["patch_size"]) == ((1, 512), 512)
+        assert (file.file["features"].shape, file.file["coords"].attrs["patch_size_level0"]) == ((1, 512), 512)
         assert file.summary.filter(like="pSCSD").equals(first.filter(like="pSCSD"))
     folder, cohort = FeatureFolder.at(tmp_path), patients_of(None, Columns(), ["a"])
     earlier = folder.read(cohort, folder.learn_recipe(cohort, ["pMENV"], 0, "resnet50"), "")
@@ -95,3 +97,20 @@ def test_mistakes_are_named(tmp_path):
     ):
         with pytest.raises(PathomicsError, match=message):
             load_timm_encoder(EncoderSettings(*settings, library="timm"), torch.device("cpu"), ComputeSettings())
+
+
+def test_tensors_that_the_model_lacks_are_refused_but_not_a_classifier(tmp_path):
+    name, path = "vit_tiny_patch16_224", str(tmp_path / "w.safetensors")
+    save_file(timm.create_model(name, init_values=0.1).state_dict(), path)
+    with pytest.raises(PathomicsError, match=r"has blocks.0.ls1.gamma.*init_values"):
+        load_timm_encoder(EncoderSettings(name, path, "timm"), torch.device("cpu"), ComputeSettings())
+    settings = EncoderSettings(name, path, "timm", options={"init_values": 1e-5})
+    assert load_timm_encoder(settings, torch.device("cpu"), ComputeSettings()).width == 192
+
+
+def test_a_preset_takes_a_file_of_weights_without_a_network(tmp_path):
+    options = {"init_values": 1e-5, "num_classes": 0, "depth": 1}
+    save_file(timm.create_model("vit_large_patch16_224", **options).state_dict(), tmp_path / "w.safetensors")
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
+    arguments = ["encoder=uni", "encoder.weights=w.safetensors", "encoder.options.depth=1"]
+    assert "UNI loads, and gives 1024 values" in run("doctor", *arguments, cwd=tmp_path, env=offline).stdout

@@ -9,12 +9,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+import torch
 from PIL import Image
 
 from pathomics import PathomicsError, load_features, measure_nuclei
 from pathomics.core.settings import NucleiSettings
 from pathomics.features.names import MEASUREMENTS
 from pathomics.pipeline.exporting import export_slides
+from pathomics.slides.annotations import read_annotations
+from pathomics.slides.box import Box
+from pathomics.slides.formats import open_source
 from scripts.support.slides import write_slide
 from tests.support import discs, extract, lattice, mapped_slide, run, table
 
@@ -55,16 +59,23 @@ def test_export_never_writes_over_slide_files_or_rois(demo, tmp_path):
         export_slides(tmp_path, "geojson", ["*"], tmp_path, overwrite=False)
 
 
-def test_the_slide_file_reads_as_clams_and_tridents(tmp_path):
-    extract(mapped_slide(tmp_path / "a.svs", mpp=0.5), tmp_path, families=["pMENV"]).close()
-    with h5py.File(tmp_path / "a.h5") as file:
-        facts = dict(file["coords"].attrs)
-        assert (file["features"].shape, file["features"].attrs["encoder"]) == ((16, 1024), "resnet50")
-        assert file["coords"][1].tolist() == [128, 0]
-    assert [
-        facts[name]
-        for name in ("patch_level", "patch_size", "patch_size_level0", "level0_magnification", "level0_width")
-    ] == [0, 128, 128, 20, 512]
+@pytest.mark.parametrize(("mpp", "side"), [(0.25, 256), (0.5, 128)])
+def test_clam_and_trident_each_get_the_patch_size_in_their_own_unit(tmp_path, mpp, side):
+    with extract(mapped_slide(tmp_path / "a.svs", mpp=mpp), tmp_path, families=["pMENV"]) as slide:
+        embeddings, coords = slide.embeddings, slide.coords
+    for kind in ("clam", "trident"):
+        export_slides(tmp_path, kind, [], tmp_path / kind, overwrite=False)
+    for name in ("a.h5", "trident/a.h5", "clam/patches/a.h5", "clam/h5_files/a.h5"):
+        with h5py.File(tmp_path / name) as file:
+            facts = dict(file["coords"].attrs)
+            np.testing.assert_array_equal(file["coords"], coords)
+            if "patches" not in name:
+                np.testing.assert_array_equal(file["features"], embeddings)
+        if "clam" not in name:
+            assert facts["patch_size"] * facts["level0_magnification"] / facts["target_magnification"] == side
+        if "patch_level" in facts or "patches" in name:
+            assert (facts["patch_level"], facts["patch_size"]) == (0, side)
+    np.testing.assert_array_equal(torch.load(tmp_path / "clam/pt_files/a.pt"), embeddings)
 
 
 def imported(slide, out, files, **more):
@@ -109,6 +120,36 @@ def test_imported_nuclei_are_measured_on_the_slides_pixels(outlined, tmp_path, t
         nuclei = file.nuclei.sort_values(["y", "x"])
     np.testing.assert_allclose(nuclei[list(MEASUREMENTS)], expected, rtol=1e-6, atol=1e-7)
     assert nuclei["type"].tolist() == ["epithelium" if n % 4 else "tumour" for n in range(len(cells))]
+
+
+def test_cellvits_folder_on_a_slide_with_bounds(outlined, tmp_path, monkeypatch):
+    def with_bounds(path):
+        source = open_source(path)
+        source.bounds = Box(1000, 0, 1000, 300)
+        return source
+
+    monkeypatch.setattr("pathomics.slides.reader.open_source", with_bounds)
+    slide, expected, contours = outlined
+    inside = [np.min(contour, axis=0)[0] > 1000 for contour in contours]
+    cells = [{"contour": (np.array(contours[n]) - (1000, 0)).tolist(), "type": 1} for n in np.flatnonzero(inside)]
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/cells.json").write_text(json.dumps({"type_map": {1: "Neoplastic"}, "cells": cells}))
+    (tmp_path / "a/cells.geojson").write_text("[]")
+    with imported(slide, tmp_path / "out", tmp_path) as file:
+        nuclei = file.nuclei.sort_values(["y", "x"])
+    np.testing.assert_allclose(nuclei[list(MEASUREMENTS)], expected[inside], rtol=1e-6, atol=1e-7)
+
+
+def test_drawn_nuclei_and_a_map_of_their_names(data, tmp_path):
+    slide, outlines = data / "slides/A9K0_1.svs", read_annotations(data / "slides/A9K0_1.xml").outlines
+    arguments = [f"slide={slide}", "nuclei=imported", f"nuclei.files={slide.parent}", "families=[pNUC]", "out=out"]
+    assert "nuclei.type_map=" in run("extract", *arguments, cwd=tmp_path, fails=True).stderr
+    run("extract", *arguments, "nuclei.types=monusac", "nuclei.type_map=[macrophage=stroma]", cwd=tmp_path)
+    with load_features(tmp_path / "out/A9K0_1.h5") as file:
+        for ours, theirs in (("tumour", "Epithelial"), ("stroma", "Macrophage")):
+            drawn = [outline.area.area * (file.mpp / 0.25) ** 2 for outline in outlines if outline.kind == theirs]
+            areas = file.nuclei["AreaShape_Area"][file.nuclei["type"] == ours]
+            assert (len(areas), areas.sum()) == (len(drawn), pytest.approx(sum(drawn), rel=0.03))
 
 
 def test_hover_nets_coordinates_are_scaled_by_objective_power(tmp_path):

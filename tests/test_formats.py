@@ -1,5 +1,7 @@
 """Files written by a release, which every later one must open whole. Never write them again; add the next version's."""
 
+import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,12 +9,13 @@ import pandas as pd
 import pytest
 
 from pathomics import load_features, load_model
+from pathomics.core.settings import FAMILIES
 from pathomics.explain.tracing import trace
 from pathomics.slides.reader import Plane, Slide
 from pathomics.store.summary import summarise
 from pathomics.store.writer import SlideWriter
 from scripts.support.places import ROOT
-from tests.support import mapped_slide, table
+from tests.support import extract, mapped_slide, run, table
 
 FORMAT_1 = Path(__file__).parent / "reference/format1"
 
@@ -67,3 +70,29 @@ def test_version_1_models_of_every_learner(path):
         table(FORMAT_1 / "learners/patients.csv")
     )
     np.testing.assert_allclose(predictions, expected[list(predictions)], atol=1e-9)
+
+
+def test_a_model_from_before_quality_control_extracts_and_scores_as_it_did(tmp_path):
+    # The field is 600 x 400 px, so CLAM's test lets in patches that overhang it.
+    run("predict", f"model={FORMAT_1}/field.skops", f"slide={FORMAT_1}/field.png", f"out={tmp_path}")
+    assert table(tmp_path / "predictions.csv")["score"][0] == pytest.approx(
+        table(FORMAT_1 / "field.csv")["score"][0], abs=0.01
+    )
+    with load_features(tmp_path / "features/field.h5") as new, load_features(FORMAT_1 / "field.h5") as old:
+        assert new.stages == old.stages
+        assert new.region.outline.equals(old.region.outline)
+        np.testing.assert_array_equal(new.coords, old.coords)
+        np.testing.assert_allclose(new.embeddings, old.embeddings, atol=1e-4)
+
+
+def test_files_from_before_quality_control_are_tissue_clams_and_do_not_mix(tmp_path):
+    shutil.copy(FORMAT_1 / "field.h5", tmp_path)
+    slide = [f"slide={FORMAT_1}/field.png", "nuclei=lite", "out=."]
+    assert "1 skipped" in run("extract", *slide, "tissue=clam", cwd=tmp_path).stderr
+    both_ways = "extract with tissue=clam.*overwrite=true"
+    assert re.search(both_ways, run("extract", *slide, cwd=tmp_path, fails=True).stderr)
+    extract(
+        shutil.copy(FORMAT_1 / "field.png", tmp_path / "new.png"), tmp_path, finder="lite", families=FAMILIES
+    ).close()
+    for arguments in (["export", "features=."], ["predict", f"model={FORMAT_1}/field.skops", "features=."]):
+        assert re.search(both_ways, run(*arguments, cwd=tmp_path, fails=True).stderr)

@@ -87,6 +87,8 @@ def test_devices(monkeypatch):
     with pytest.raises(PathomicsError, match="sees 2 CUDA"):
         resolve_devices("cuda:2")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert list(map(str, resolve_devices("auto"))) == ["cpu"]
 
 

@@ -8,6 +8,7 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from pathomics import PathomicsError
 from pathomics.core.settings import RegionSettings, TissueSettings
@@ -15,12 +16,12 @@ from pathomics.core.threads import Threads
 from pathomics.slides import annotations
 from pathomics.slides.annotations import read_annotations
 from pathomics.slides.box import Box
+from pathomics.slides.masks import trace
 from pathomics.slides.outlines import as_geojson, as_imagescope
 from pathomics.slides.reader import Slide
 from pathomics.slides.region import find_region
 from pathomics.slides.roi import combine, load_roi
 from pathomics.slides.sources import ArraySource
-from pathomics.slides.tissue import trace
 from scripts.support.networks import encode_maps
 from scripts.support.slides import write_slide
 from tests.support import discs, extract, lattice, run, table, write_roi
@@ -55,7 +56,7 @@ def test_every_shared_file_gives_a_region_or_names_the_cause(data):
             with pytest.raises(PathomicsError, match=r"encloses no area \(it holds \d+ x"):
                 region_in(path)
         else:
-            assert region_in(path).is_valid, path
+            assert region_in(path, classes=["*"]).is_valid, path
 
 
 @pytest.mark.parametrize("name", ["annotations/imagescope/TCGA-EJ-5518-01Z-00-DX1.xml", "slides/A9K0_3.xml"])
@@ -193,7 +194,7 @@ def test_all_three_families_respect_the_exact_polygon(half_tissue, tmp_path):
             (x + 0.5, y + 0.5) for x, y in lattice((512, 1024)) if triangle.contains(shapely.Point(x + 0.5, y + 0.5))
         ]
         assert sorted(map(tuple, slide.nuclei[["x", "y"]].to_numpy())) == sorted(inside)
-        assert slide.coords.tolist() == [[0, 0], [256, 0], [0, 256]]
+        assert slide.coords.tolist() == [[0, 0]]
         assert slide.density.sum() == len(inside)
         assert slide.file["density_cover"][:].sum() * 64**2 == pytest.approx(triangle.area, rel=0.08)
 
@@ -243,3 +244,51 @@ def test_distant_and_diagonal_rois_find_exactly_their_nuclei(tmp_path):
     inside = np.array(centres)[shapely.contains_xy(roi, np.array(centres) + 0.5)] + 0.5
     np.testing.assert_array_equal(nuclei.sort_values(["y", "x"])[["x", "y"]], inside)
     assert (nuclei["AreaShape_Area"] == 317).all()
+
+
+def test_classes_in_other_properties_and_several_classes(data, tmp_path):
+    path = data / "cases/classes_in_label.geojson"
+    assert region_in(path, exclude=["Necrosis"]).bounds == (1000, 1000, 1400, 1400)
+    assert region_in(path, classes=["*"]).area == 2 * 400**2
+    with pytest.raises(PathomicsError, match=r"several classes: Tumor, Necrosis.*regions.classes=\[\*\]"):
+        region_in(path)
+    slide = [f"slide={data}/slides/CMU-1-Small-Region.svs", f"roi={path}", "regions.exact=true", "stage=tissue"]
+    result = run("extract", *slide, "regions.exclude=[Necrossis]", cwd=tmp_path, fails=True)
+    assert "No ROI file has the class Necrossis. They have: Tumor, Necrosis" in result.stderr
+    run("extract", *slide, "regions.classes=[*]", "out=out", cwd=tmp_path)
+    assert table(tmp_path / "out/extraction.csv")["area_mm2"][0] == pytest.approx(2 * (0.4 * 0.499) ** 2)
+
+
+def test_the_digital_slide_archives_and_sedeens_files(data, tmp_path):
+    assert region_in(data / "cases/dsa_square.json").bounds == (1000, 1000, 1400, 1400)
+    for name, area in (("tumor", np.pi * 147.2232**2), ("normal_liver", 532.2685 * 351.0707)):
+        assert region_in(data / "cases/dsa_shapes.json", classes=[name]).area == pytest.approx(area, rel=1e-4)
+    turned = {"type": "rectangle", "center": [0, 0, 0], "width": 20, "height": 2, "rotation": np.pi / 4}
+    (tmp_path / "a.json").write_text(json.dumps([{"annotation": {"elements": [turned]}}]))
+    assert region_in(tmp_path / "a.json").contains(shapely.Point(6, 6))
+    sedeen = read_annotations(data / "cases/sedeen.xml")
+    assert (sedeen.mpp, len(sedeen.outlines), sedeen.outlines[1].area.area) == (0.252, 4, 2752 * 2112)
+    ellipse = sedeen.outlines[2].area
+    assert ellipse.area == pytest.approx(np.pi / 4 * ellipse.envelope.area, rel=1e-4)
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA", "I;16"])
+def test_a_mask_in_a_png_is_stretched_over_the_slide(tmp_path, mode):
+    mask, slide = np.zeros((50, 100), np.uint8), Slide(ArraySource(np.zeros((400, 800, 3), np.uint8)), "a", 1)
+    mask[10:20, 30:70] = 255
+    Image.fromarray(mask).convert(mode).save(tmp_path / "a.png")
+    assert load_roi(tmp_path, "a", Path("a.svs"), slide, RegionSettings()).equals(shapely.box(240, 80, 560, 160))
+    Image.fromarray(mask.T).convert(mode).save(tmp_path / "a.png")
+    with pytest.raises(PathomicsError, match="not the shape of a"):
+        load_roi(tmp_path, "a", Path("a.svs"), slide, RegionSettings())
+    write_roi(tmp_path / "a.json", shapely.box(0, 0, 5, 5))
+    assert load_roi(tmp_path, "a", Path("a.svs"), slide, RegionSettings()).area == 25
+
+
+def test_a_masks_values_are_classes_and_a_photograph_is_no_mask(tissue, tmp_path):
+    Image.fromarray(np.uint8([[0, 1, 2, 2]])).save(tmp_path / "a.png")
+    assert region_in(tmp_path / "a.png", classes=["2"]).bounds == (2, 0, 4, 1)
+    Image.fromarray(tissue).save(tmp_path / "b.png")
+    for name, message in (("a.png", "several classes: 1, 2"), ("b.png", "not a mask")):
+        with pytest.raises(PathomicsError, match=message):
+            region_in(tmp_path / name)

@@ -2,8 +2,10 @@
 
 import os
 import resource
+import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -82,7 +84,7 @@ def test_odd_names_and_bad_slides_in_one_run(tmp_path):
     assert statuses(tmp_path) == expected
     assert all(name in result.stdout for name in NAMES)
     page = (tmp_path / "out/contact_sheet.html").read_text()
-    assert (page.count("<img"), "=1+1 &lt;b&gt;" in page) == (6, True)
+    assert (page.count("<img"), "=1+1 &lt;b&gt;" in page) == (7, True)
     assert sorted(summaries(tmp_path / "out")) == sorted(NAMES)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["my slides", "out"]
 
@@ -90,7 +92,9 @@ def test_odd_names_and_bad_slides_in_one_run(tmp_path):
 def test_every_shared_slide_is_extracted_or_explained(data, tmp_path):
     run("extract", f"slide={data}/slides", "stage=tissue", "out=out", cwd=tmp_path, fails=True)
     rows = table(tmp_path / "out/extraction.csv").set_index("slide_id")
-    assert rows.index[rows["status"] == "done"].tolist() == ["A9K0_1", "A9K0_3", "CMU-1-Small-Region", "HE_example"]
+    done = {"A9K0_1", "A9K0_3", "CMU-1-Small-Region", "HE_example", "gastric_biopsy"}
+    assert set(rows.index[rows["status"] == "done"]) == done
+    assert (rows["removed_share"][list(done)] < 0.02).all()
     assert rows["reason"][["CropBreastSlide", "tcga-cr-7395-01a-01-ts1"]].str.contains("mpp=").all()
     assert rows["status"]["sm_image"] == "no tissue"
 
@@ -258,3 +262,23 @@ def test_every_device_gets_one_worker(tmp_path, monkeypatch):
         "abcdefg"
     )
     assert sorted(worker.index for worker in set(served)) == [0, 1, 2]
+
+
+def test_a_requeued_overwrite_goes_on_where_it_stopped(three, tmp_path):
+    shutil.copytree(three[0] / "out", tmp_path / "out")
+    arguments = [f"slide={three[0]}", *QUICK, "overwrite=true"]
+    with subprocess.Popen(command("extract", *arguments), cwd=tmp_path, stderr=subprocess.PIPE, text=True) as first:
+        next(line for line in first.stderr if "s0: done" in line)
+        first.kill()
+    run("extract", *arguments, cwd=tmp_path)
+    assert (statuses(tmp_path)["s0"], statuses(tmp_path)["s2"]) == ("skipped", "done")
+    run("extract", *arguments, cwd=tmp_path)
+    assert set(statuses(tmp_path).values()) == {"done"}
+
+
+def test_workers_import_nothing_from_the_working_folder(three, tmp_path):
+    for name in ("pathomics", "numpy"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('from the working folder')")
+    arguments = ["-P", "-m", "pathomics", "extract", f"slide={three[0]}", "stage=tissue", "out=out"]
+    subprocess.run([sys.executable, *arguments], cwd=tmp_path, check=True)
+    assert set(statuses(tmp_path).values()) == {"done"}

@@ -8,10 +8,11 @@ from PIL import Image
 from pathomics.core.settings import TissueSettings
 from pathomics.core.threads import Threads
 from pathomics.slides.grid import Tiling, patch_corners, plan_blocks, window_corners
+from pathomics.slides.masks import trace
 from pathomics.slides.reader import Plane, Slide
 from pathomics.slides.region import find_region
 from pathomics.slides.sources import ArraySource
-from pathomics.slides.tissue import tissue_mask, trace
+from pathomics.slides.tissue import measure_glass, tissue_mask
 from scripts.support.slides import write_slide
 
 PINK = (215, 140, 190)
@@ -89,7 +90,8 @@ def test_blocks_hold_each_window_and_patch_once_and_windows_cover_the_region(x, 
 
 
 def mask_of(path, **settings):
-    return tissue_mask(np.array(Image.open(path).convert("RGB")), TissueSettings(**settings)) > 0
+    rgb = np.array(Image.open(path).convert("RGB"))
+    return tissue_mask(rgb, TissueSettings(**settings), measure_glass(rgb)).tissue > 0
 
 
 @pytest.mark.parametrize(("name", "most"), [("pen_black", 0.01), ("pen_green", 0.01), ("coverslip_edge", 0.1)])
@@ -106,7 +108,7 @@ def test_faint_dark_and_red_tissue_stays_in(data):
     faint = data / "thumbnails/21-rgb.png"
     assert mask_of(faint).sum() > 0.99 * mask_of(faint, remove_artefacts=False).sum() > 50_000
     for path in (data / "monuseg/images").iterdir():
-        assert tissue_mask(np.array(Image.open(path).convert("RGB").reduce(32)), TissueSettings()).mean() > 0.95
+        assert tissue_mask(np.array(Image.open(path).convert("RGB").reduce(32)), TissueSettings()).tissue.mean() > 0.95
 
 
 def test_a_noisy_black_border_stays_out(tmp_path):

@@ -26,6 +26,10 @@ class SetupError(PathomicsError):
     """Would stop every slide alike, so it ends the run."""
 
 
+class DeviceError(SetupError):
+    """A GPU cannot be trusted. Its slides go to the others, if there are any."""
+
+
 def listing(items: Iterable[object], limit: int = 8) -> str:
     """The first few items, for a message."""
     texts = [str(item) for item in items]

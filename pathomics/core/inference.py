@@ -3,6 +3,9 @@
 import copy
 import itertools
 import logging
+import os
+import re
+import shutil
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,7 +19,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from pathomics.core.errors import PathomicsError
+from pathomics.core.devices import DEVICE_TOLERANCE, card_error, make_current, relative_error
+from pathomics.core.errors import DeviceError, PathomicsError, SetupError
 from pathomics.core.threads import Threads, ordered_map
 
 T = TypeVar("T")
@@ -31,6 +35,10 @@ _MOST_WAITING_JOBS = 32
 _GPU_BATCH_PIXELS = 32 * 256 * 256
 # HoVer-Net's float32 activations, with room for cuDNN's workspace.
 _GPU_BYTES_A_PIXEL = 8_000
+# Short of workspace, cuDNN and cuBLAS raise a plain RuntimeError with one of these.
+_NO_ROOM = re.compile(
+    r"out of memory|ALLOC\w*_FAILED|unable to find an? (engine|valid cuDNN)|CUDNN_STATUS_(INTERNAL|NOT_SUP)", re.I
+)
 
 
 def fold_batch_norms(module: nn.Module) -> nn.Module:
@@ -57,8 +65,8 @@ def _prefer_onednn(module: nn.Module) -> None:
 class Runner:
     """Takes uint8 RGB images of one size through `module` (input in 0..1), and its float32 outputs through `finish`.
 
-    Half precision is checked against float32 on the first batch and for overflow on each; it is given up for good
-    when either check fails. A batch that does not fit in memory is halved.
+    On a GPU, the first batch must agree with the CPU's. Half precision is checked against float32 on that batch and
+    for overflow on each; it is given up for good when either check fails. A batch that does not fit is halved.
     """
 
     def __init__(
@@ -75,9 +83,14 @@ class Runner:
     ) -> None:
         self.name, self.device, self._finish = name, device, finish
         self.batch_size = batch_size or self._fitting_batch_size(side_px)
-        module = module.eval().requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if compile and not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+            raise SetupError("compile=true needs a compiler, and none was found. Install g++, or leave it out.")
+        module = module.eval().requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._on_cpu: nn.Module | None = None
         if device.type == "cpu":
             _prefer_onednn(module)
+        else:
+            self._on_cpu, module = module, copy.deepcopy(module).to(device)
         self._full: Callable[[Tensor], Outputs] = module
         self._half: Callable[[Tensor], Outputs] | None = copy.deepcopy(module).half() if half else None
         if compile and self._half:
@@ -87,7 +100,9 @@ class Runner:
         self._warmed_up = False
         self._first_batch = threading.Lock()
         self._thread = threading.local()
-        self._gpu_threads = ThreadPoolExecutor(_GPU_STREAMS) if device.type == "cuda" else None
+        self._gpu_threads = (
+            ThreadPoolExecutor(_GPU_STREAMS, name, make_current, (device,)) if device.type == "cuda" else None
+        )
         self.precisions_used: set[str] = set()
 
     def _fitting_batch_size(self, side_px: int) -> int:
@@ -131,9 +146,12 @@ class Runner:
             size = self.batch_size
             try:
                 results += self._run_batch(images[len(results) : len(results) + size], size)
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                full = isinstance(error, torch.OutOfMemoryError)
+                if not (full or _NO_ROOM.search(str(error))) or (size == 1 and not full):
+                    raise
                 if size == 1:
-                    raise PathomicsError(
+                    raise (DeviceError if self._gpu_threads else PathomicsError)(
                         f"{self.name} does not fit in the memory of {self.device}. Free it, or use device=cpu."
                     ) from error
                 self.batch_size = min(self.batch_size, size // 2)
@@ -149,6 +167,10 @@ class Runner:
         np.stack(filled, out=pixels.numpy())
         with self._own_stream():
             rgb = pixels.to(self.device, non_blocking=True).permute(0, 3, 1, 2) / 255
+            with self._first_batch:
+                if not self._warmed_up:
+                    self._check(rgb, pixels[: len(images)])
+                    self._warmed_up = True
             outputs = self._finish(self._forward(rgb))
         for output in outputs:
             if output.is_cuda:  # it is read on the default stream, which its memory must outlast
@@ -167,11 +189,6 @@ class Runner:
             yield
 
     def _forward(self, rgb: Tensor) -> Outputs:
-        if self._half:
-            with self._first_batch:
-                if not self._warmed_up:
-                    self._compare_precisions(rgb)
-                    self._warmed_up = True
         if half := self._half:
             outputs = tuple(output.float() for output in half(rgb.half()))
             if torch.stack([output.isfinite().all() for output in outputs]).all():
@@ -181,13 +198,23 @@ class Runner:
         self.precisions_used.add("float32")
         return self._full(rgb)
 
-    def _compare_precisions(self, rgb: Tensor) -> None:
-        assert self._half
-        for exact, rough in zip(self._full(rgb), self._half(rgb.half()), strict=True):
-            error = float((rough.float() - exact).norm() / exact.norm().clamp(min=1e-12))
-            if not error <= HALF_TOLERANCE:
-                self._give_up_half(f"differs from float32 by {error:.1%}")
-                return
+    def _check(self, rgb: Tensor, pixels: Tensor) -> None:
+        if self._on_cpu is None and not self._half:
+            return
+        exact = self._full(rgb)
+        if self._on_cpu is not None:
+            # A whole batch of HoVer-Net would take a CPU minutes.
+            rows = sorted({0, len(pixels) - 1})
+            for found, expected in zip(exact, self._on_cpu(pixels[rows].permute(0, 3, 1, 2) / 255), strict=True):
+                if not (error := relative_error(found.cpu()[rows], expected)) <= DEVICE_TOLERANCE:
+                    raise card_error(self.device, f"{self.name}'s first batch differs from the CPU's by {error:.1%}")
+            log.debug("%s on %s agrees with the CPU.", self.name, self.device)
+            self._on_cpu = None
+        if self._half:
+            for rough, expected in zip(self._half(rgb.half()), exact, strict=True):
+                if not (error := relative_error(rough, expected)) <= HALF_TOLERANCE:
+                    self._give_up_half(f"differs from float32 by {error:.1%}")
+                    return
 
     def _give_up_half(self, reason: str) -> None:
         self._half = None

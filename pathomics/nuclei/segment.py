@@ -61,7 +61,7 @@ def segment_plane(plane: Plane, finder: NucleusFinder, threads: int | None = Non
     labels = np.zeros((plane.extent.height, plane.extent.width), np.int32)
     types: list[int] = []
     confidence: list[float] = []
-    with compute_threads(threads) as pool:
+    with compute_threads(threads, finder.runner.device) as pool:
         for nuclei in finder.find(read_blocks(plane, blocks, pool), len(blocks), plane, pool, lambda found: found):
             objects = nuclei.objects
             labels[objects.rows, objects.columns] = np.repeat(len(types) + 1 + np.arange(objects.size), objects.areas)

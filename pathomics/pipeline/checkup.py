@@ -17,12 +17,13 @@ from numpy.typing import NDArray
 
 import pathomics
 from pathomics.core import weights
-from pathomics.core.devices import resolve_devices
-from pathomics.core.errors import PathomicsError
-from pathomics.core.settings import NETWORK_MPP, ComputeSettings, NucleiSettings, TissueSettings
+from pathomics.core.devices import card_error, check_card, resolve_devices
+from pathomics.core.errors import DeviceError, PathomicsError
+from pathomics.core.settings import NETWORK_MPP, ComputeSettings, EncoderSettings, NucleiSettings, TissueSettings
 from pathomics.core.threads import Threads, default_threads
 from pathomics.features.encoder import RESNET_FILE, RESNET_REPOSITORY
 from pathomics.features.intensity import grey_of
+from pathomics.features.timm_encoder import load_timm_encoder
 from pathomics.nuclei.networks import HOVERNET_FILE, HOVERNET_REPOSITORY, check_resolution, load_finder, weights_path
 from pathomics.nuclei.segment import Segmentation, segment_plane
 from pathomics.nuclei.truth import match_nuclei
@@ -30,6 +31,7 @@ from pathomics.slides.box import Box
 from pathomics.slides.reader import Plane, Slide
 from pathomics.slides.region import find_region, require_tissue
 from pathomics.slides.sources import ArraySource
+from pathomics.slides.synthetic import draw_field
 
 _WINDOW_PX = 164
 
@@ -60,13 +62,50 @@ def _reads_known_pixels() -> bool:
             return bool((slide.read(0, Box(0, 0, 32, 32)) == rgb).all())
 
 
-def check_machine(*, download: bool) -> Iterator[Finding]:
+def _check_card(device: torch.device) -> Finding:
+    """Kernels of its own, then all that an extraction does there: both precisions, the streams and the decoder."""
+    rgb = draw_field(np.random.default_rng(0), lymphocytes=60, tumour_radius_px=13)[:512, :512]
+    plane, lite = Plane(Slide(ArraySource(rgb), "sample", NETWORK_MPP), NETWORK_MPP), NucleiSettings("lite")
+    try:
+        check_card(device)
+        expected, found = (
+            segment_plane(plane, load_finder(lite, own, ComputeSettings(batch_size=1)))
+            for own in (torch.device("cpu"), device)
+        )
+    except (DeviceError, RuntimeError) as error:
+        return Finding("GPU", False, str(error if isinstance(error, DeviceError) else card_error(device, error)))
+    card, compared = torch.cuda.get_device_properties(device), _compare("GPU", expected, found, 0.95)
+    name = f"{device} ({card.name}, {card.total_memory / 1e9:.0f} GB)"
+    return compared._replace(text=f"{name}; its nuclei against the CPU's: {compared.text}")
+
+
+def _check_devices(name: str) -> Iterator[Finding]:
+    yield Finding("torch", None, f"{torch.__version__}, for CUDA {torch.version.cuda or 'none'}")
+    try:
+        devices = resolve_devices(name)
+    except PathomicsError as error:
+        yield Finding("GPU", False, str(error))
+        return
+    for device in devices:
+        unused = "not asked for" if name == "cpu" else "none found"
+        yield _check_card(device) if device.type == "cuda" else Finding("GPU", None, f"{unused}, so the CPU is used")
+
+
+def check_encoder(settings: EncoderSettings) -> Iterator[Finding]:
+    """Loading it downloads it, if need be."""
+    try:
+        width = load_timm_encoder(settings, torch.device("cpu"), ComputeSettings()).width
+    except PathomicsError as error:
+        yield Finding("encoder", False, str(error))
+    else:
+        yield Finding("encoder", True, f"{settings.name} loads, and gives {width} values a patch")
+
+
+def check_machine(device: str, *, download: bool) -> Iterator[Finding]:
     yield Finding(
         "pathomics", None, f"{pathomics.__version__} on Python {platform.python_version()}, {default_threads()} threads"
     )
-    gpus = [torch.cuda.get_device_properties(device) for device in resolve_devices("auto") if device.type == "cuda"]
-    cards = ", ".join(f"{gpu.name} ({gpu.total_memory / 1e9:.0f} GB)" for gpu in gpus)
-    yield Finding("GPU", bool(gpus) or None, f"{cards or 'none found, so the CPU is used'}; torch {torch.__version__}")
+    yield from _check_devices(device)
     exact = _reads_known_pixels()
     verdict = "reads known pixels exactly" if exact else "misreads known pixels: reinstall openslide-bin"
     yield Finding("OpenSlide", exact, f"{openslide.__library_version__} {verdict}")

@@ -6,9 +6,10 @@ import logging
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 
+from pathomics import __version__
 from pathomics.cohort.slides import Columns, slide_rows
 from pathomics.core.errors import PathomicsError
-from pathomics.core.files import BOOKKEEPING, protect_inputs, write_text
+from pathomics.core.files import BOOKKEEPING, fingerprint, protect_inputs, write_text
 from pathomics.core.tables import read_table, write_table
 from pathomics.pipeline.jobs import FAILED, MASK_FILES, Outcome, Plan, SlideJob, check_jobs
 from pathomics.pipeline.supervisor import Watcher, run_slides
@@ -73,13 +74,16 @@ def annotation_files(jobs: list[SlideJob]) -> list[Path]:
 class _Recorder(Watcher):
     """Keeps each outcome as it comes, so that jobs which share a folder also share one table."""
 
-    def __init__(self, out: Path, watcher: Watcher) -> None:
-        self._folder, self._watcher = out / BOOKKEEPING, watcher
+    def __init__(self, out: Path, watcher: Watcher, journal: Path | None) -> None:
+        self._folder, self._watcher, self._journal = out / BOOKKEEPING, watcher, journal
 
     def advanced(self, slide_id: str, done_mm2: float, total_mm2: float) -> None:
         self._watcher.advanced(slide_id, done_mm2, total_mm2)
 
     def finished(self, outcome: Outcome) -> None:
+        if self._journal and outcome.status != FAILED:
+            with self._journal.open("a", encoding="utf-8") as journal:
+                print(fingerprint(outcome.slide_id), file=journal)
         self._watcher.finished(outcome)
         record = asdict(outcome) | {"thumbnail": base64.b64encode(outcome.thumbnail).decode()}
         write_text(self._folder / f"{outcome.slide_id}.json", json.dumps(record))
@@ -94,8 +98,8 @@ def _write_overview(out: Path) -> None:
     ):
         header = [*(entry.name for entry in fields(Outcome) if entry.name != "thumbnail"), "unlike_the_rest"]
         slides = worst_first([asdict(Outcome(**record)) for record in records])
-        slides.sort(key=lambda slide: (slide["status"] != FAILED, not (needs_a_look(slide) or slide["reason"])))
         write_table(out / RUN_TABLE, header, ([slide[name] for name in header] for slide in slides))
+        slides.sort(key=lambda slide: (slide["status"] != FAILED, not (needs_a_look(slide) or slide["reason"])))
         pictured = {path.stem for path in out.glob("pictures/*.png")}
         write_page(out / CONTACT_SHEET, "contact_sheet.html", slides=slides, pictured=pictured, key=REGION_KEY)
         written = records
@@ -106,6 +110,12 @@ def extract_slides(plan: Plan, jobs: list[SlideJob], watcher: Watcher | None = N
     if (nuclei := plan.settings.nuclei.files) and Path(nuclei).is_file() and len(jobs) > 1:
         raise PathomicsError(f"nuclei.files={nuclei} is one file, for several slides. Give a folder with one for each.")
     plan.out.mkdir(parents=True, exist_ok=True)
-    outcomes = run_slides(plan, jobs, _Recorder(plan.out, watcher or Watcher()))
+    # A requeued job repeats its overwrite=true, and must not start again from the first slide.
+    journal = plan.out / BOOKKEEPING / f"{fingerprint(__version__, repr(plan), repr(jobs))}.overwriting"
+    done = set(journal.read_text("utf-8").split()) if journal.exists() else set()
+    jobs = [replace(job, resumed=fingerprint(job.slide_id) in done) for job in jobs]
+    outcomes = run_slides(plan, jobs, _Recorder(plan.out, watcher or Watcher(), journal if plan.overwrite else None))
     _write_overview(plan.out)
+    if all(outcome.status != FAILED for outcome in outcomes):
+        journal.unlink(missing_ok=True)
     return outcomes

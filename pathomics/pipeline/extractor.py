@@ -1,6 +1,7 @@
 """Takes one slide after another to its file, with the networks loaded once."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from pathomics.core.devices import compute_threads
+from pathomics.core.devices import card_error, check_card, compute_threads
 from pathomics.core.errors import PathomicsError, SetupError, listing
 from pathomics.core.files import file_digest, replacing
 from pathomics.core.settings import NETWORK_MPP, EncoderSettings, check_choice
@@ -46,6 +47,7 @@ from pathomics.store.writer import SlideWriter
 
 log = logging.getLogger(__name__)
 _MOST_UPSAMPLING = 4.1
+_FROM_CUDA = re.compile(r"CUDA|cuDNN|CUDNN|CUBLAS|NVML|find an engine")
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ class _DamageFoundError(Exception):
 def _setting_up() -> Iterator[None]:
     try:
         yield
+    except SetupError:
+        raise
     except PathomicsError as error:
         raise SetupError(str(error)) from error
 
@@ -152,13 +156,24 @@ class Extractor:
             raise
 
     def __call__(self, job: SlideJob, progress: Progress = lambda *_: None) -> Outcome:
+        if self.device.type != "cuda":
+            return self._extract(job, progress)
+        check_card(self.device)
+        try:
+            return self._extract(job, progress)
+        except RuntimeError as error:
+            if not _FROM_CUDA.search(str(error)):
+                raise
+            raise card_error(self.device, error) from error
+
+    def _extract(self, job: SlideJob, progress: Progress) -> Outcome:
         path = self.plan.out / f"{job.slide_id}.h5"
         with ExitStack() as stack:
             slide = stack.enter_context(open_slide(job, self.settings))
             plane = Plane(slide, self.settings.target_mpp)
             self._check_scale(plane)
             roi = roi_of(job, slide, self.settings)
-            threads = stack.enter_context(compute_threads(self._threads))
+            threads = stack.enter_context(compute_threads(self._threads, self.device))
             old = self._open_old(path, stack)
             wanted = self._stages | {"mask": mask_stage(job.path, slide, roi, self.settings, old)}
             if nuclei_file := self._nuclei_file(job):
@@ -169,7 +184,7 @@ class Extractor:
                 wanted["nuclei"] = replace(wanted["nuclei"], inputs=inputs)
             if old and not self.plan.overwrite:
                 refuse_namesake(old, wanted["mask"], job.path)
-            kept = stages_to_keep(old, wanted, overwrite=self.plan.overwrite) if old else {}
+            kept = stages_to_keep(old, wanted, overwrite=self.plan.overwrite, redo=not job.resumed) if old else {}
             if old and wanted.keys() <= kept.keys() and not self._switches_encoder(old):
                 return _outcome(job, SKIPPED, old, slide, old.region)
             if old and "mask" in kept:

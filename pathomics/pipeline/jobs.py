@@ -23,7 +23,10 @@ _LONGEST_ID_BYTES = 200
 
 @dataclass(frozen=True)
 class SlideJob:
-    """`roi` is an annotation file, or a folder in which one is named after the slide."""
+    """`roi` is an annotation file, or a folder in which one is named after the slide.
+
+    A `resumed` slide was already overwritten by an earlier start of the same run.
+    """
 
     path: Path
     slide_id: str
@@ -31,6 +34,7 @@ class SlideJob:
     mpp: float | None = None
     needs_roi: bool = False
     replace_mpp: bool = True
+    resumed: bool = False
 
 
 @dataclass(frozen=True)

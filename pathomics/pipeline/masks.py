@@ -21,7 +21,7 @@ def write_masks(plan: Plan, job: SlideJob) -> Outcome:
     contents = (as_geojson(region.outline, origin), as_imagescope(region.outline, slide.mpp[0]))
     texts = {plan.out / name.format(job.slide_id): text for name, text in zip(MASK_FILES, contents, strict=True)}
     # A file that is there may hold a pathologist's corrections.
-    existing = [] if plan.overwrite else [path for path in texts if path.exists()]
+    existing = [] if plan.overwrite and not job.resumed else [path for path in texts if path.exists()]
     for path in texts.keys() - existing:
         write_text(path, texts[path])
     differing = [path.name for path in existing if path.read_bytes() != texts[path].encode()]

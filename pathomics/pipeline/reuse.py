@@ -67,7 +67,7 @@ def _setting_changes(name: str, old: Stage, new: Stage) -> list[str]:
     return differences(before, new.settings) + sizes
 
 
-def stages_to_keep(old: SlideFile, wanted: dict[str, Stage], *, overwrite: bool) -> dict[str, Stage]:
+def stages_to_keep(old: SlideFile, wanted: dict[str, Stage], *, overwrite: bool, redo: bool) -> dict[str, Stage]:
     """The stages of `old` that still hold, whether this run asks for them or not."""
     existing = old.stages
     shared = [name for name in wanted if name in existing]
@@ -79,7 +79,9 @@ def stages_to_keep(old: SlideFile, wanted: dict[str, Stage], *, overwrite: bool)
         )
     outdated = {name for name in shared if existing[name] != wanted[name]}
     kept = {name: stage for name, stage in existing.items() if not outdated.intersection(lineage(name))}
-    if overwrite and wanted.keys() <= kept.keys():  # nothing differs, so doing it again is all that can be meant
+    if (
+        overwrite and redo and wanted.keys() <= kept.keys()
+    ):  # nothing differs, so doing it again is all that can be meant
         return {name: stage for name, stage in kept.items() if name not in wanted}
     return kept
 

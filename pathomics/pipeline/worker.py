@@ -100,7 +100,7 @@ def main() -> None:
         while True:
             parent.send("answer", attempt(work, plan, requests.get(), lambda *areas: parent.send("progress", areas)))
     except PathomicsError as error:
-        parent.send("error", str(error))
+        parent.send("error", error)
     except Exception:
         traceback.print_exc()
     os._exit(1)  # an ordinary exit would wait for the listener's hold on standard input

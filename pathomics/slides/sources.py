@@ -56,7 +56,7 @@ class ArraySource(Source):
         self.bounds, self.level_sizes = Box(0, 0, rgb.shape[1], rgb.shape[0]), ((rgb.shape[1], rgb.shape[0]),)
 
     def read(self, level: int, box: Box) -> NDArray[np.uint8]:
-        return self._rgb[box.within(self.bounds)]
+        return self._rgb[box.y : box.bottom, box.x : box.right]
 
 
 def on_white(image: Image.Image) -> NDArray[np.uint8]:

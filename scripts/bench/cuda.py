@@ -36,7 +36,7 @@ def _network(extractor: Extractor, scene: Scene, batch: int, batches: int) -> No
             results["plain"] = plain_hovernet(weights, rgb / 255).cpu()
 
     def ours() -> None:
-        with compute_threads(None) as threads:
+        with compute_threads(None, device) as threads:
             for _, outputs in runner.stream(threads, [(None, windows)] * batches):
                 results["ours"] = torch.stack([distances for _, distances in outputs]).cpu()
 
@@ -44,7 +44,9 @@ def _network(extractor: Extractor, scene: Scene, batch: int, batches: int) -> No
     expected = results["plain"][:, 1:3]
     error = float((results["ours"] - expected).norm() / expected.norm())
     agree(error < 0.02, f"with the plain network to {error:.0e}, in {' and '.join(sorted(runner.precisions_used))}")
-    show_ratio("HoVer-Net, a window, against plain eager float32", seconds, theirs, 3, "ms")
+    # Torch's defaults let cuDNN round float32 convolutions to TF32, and a plain script leaves them so.
+    plain_precision = "TF32" if device.type == "cuda" else "float32"
+    show_ratio(f"HoVer-Net, a window, against plain eager {plain_precision}", seconds, theirs, 3, "ms")
 
 
 def _extraction(extractor: Extractor, scene: Scene, side: int) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from pathomics.core.settings import ComputeSettings
-from pathomics.nuclei.hovernet import TYPE_NAMES
+from pathomics.nuclei.hovernet import TYPE_NAMES, HoverNet
 from pathomics.nuclei.networks import NucleusFinder
 from pathomics.nuclei.truth import distance_maps
 from pathomics.slides.grid import Tiling
@@ -35,6 +35,15 @@ def seeded_hovernet() -> dict[str, Tensor]:
             values = rng.normal(0, 0.2, shape).astype(np.float32)
         tensors[name] = torch.from_numpy(values)
     return tensors
+
+
+def centred_hovernet(window: NDArray[np.uint8]) -> dict[str, Tensor]:
+    """The seeded weights, shifted so that their maps of this window have both a foreground and a background."""
+    weights = seeded_hovernet()
+    with torch.inference_mode():
+        logit, _, _ = HoverNet(weights)(torch.tensor(window[None]).permute(0, 3, 1, 2) / 255)
+    weights["decoder.np.u0.conv.bias"][0] += float(logit.quantile(0.2))
+    return weights
 
 
 def seeded_window() -> NDArray[np.uint8]:
