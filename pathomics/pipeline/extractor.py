@@ -190,7 +190,7 @@ class Extractor:
             if old and "mask" in kept:
                 region = old.region
             else:
-                if old and old.stages["mask"].inputs != wanted["mask"].inputs:
+                if old and old.stages["mask"] != wanted["mask"]:
                     set_aside_until_replaced(path, stack)
                 region = region_of(job, slide, roi, self.settings, threads)
             work = _Work(job, plane, threads, progress, old, wanted, kept)

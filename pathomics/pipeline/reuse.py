@@ -87,7 +87,7 @@ def stages_to_keep(old: SlideFile, wanted: dict[str, Stage], *, overwrite: bool,
 
 
 def set_aside_until_replaced(path: Path, stack: ExitStack) -> None:
-    """A file made from another slide or ROI must not pass for this one's result if the new attempt fails."""
+    """A file made from another slide, ROI or mask must not pass for this one's result if the new attempt fails."""
     aside = path.with_name(f"{path.name}.outdated")
     path.replace(aside)
     stack.callback(lambda: aside.unlink() if path.exists() else None)

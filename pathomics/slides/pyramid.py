@@ -14,7 +14,7 @@ _LEAST_CONTRAST, _LEAST_CORRELATION = 12, 0.5
 
 def _holds_ycbcr(pixels: NDArray[np.uint8]) -> bool | None:
     """In RGB, glass is bright in every channel and tissue varies most in green. In YCbCr both stay near 128."""
-    scanned = pixels[::2, ::2].reshape(-1, 3)
+    scanned = pixels[::3, ::3].reshape(-1, 3)
     scanned = scanned[scanned.min(axis=1) < 255].astype(np.float32)
     if not len(scanned):
         return None
@@ -86,7 +86,7 @@ class Pyramid:
         for piece in pieces[:_MOST_PIECES]:
             grey = self._grey(level, piece)
             if min(grey.shape) >= 16 and np.ptp(cv2.blur(grey, (3, 3))) >= _LEAST_CONTRAST:
-                return _busiest(grey, piece)
+                return _busiest(grey, piece) if level else piece
         return None
 
     def _ratios(self, coarsest: int, window: Box) -> list[int | None] | None:

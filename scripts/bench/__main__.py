@@ -17,6 +17,7 @@ from scripts.bench.common import Scene, describe_machine
 
 SECTIONS = {
     "stages": stages.against_peers,
+    "quality": stages.quality_control,
     "cores": stages.two_cores,
     "networks": networks.nucleus_networks,
     "resnet": networks.resnet,

@@ -5,6 +5,7 @@ import time
 import warnings
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
 import cp_measure
 import numba
@@ -16,10 +17,14 @@ from numpy.typing import NDArray
 
 from pathomics import load_features, measure_nuclei
 from pathomics.core.devices import compute_threads
-from pathomics.core.settings import FAMILIES
+from pathomics.core.settings import FAMILIES, TissueSettings
 from pathomics.nuclei.instances import trace_contours
+from pathomics.slides.reader import Slide
+from pathomics.slides.region import find_region
 from scripts.bench.common import Scene, agree, best_of, show, show_ratio
 from scripts.support.maps import agreement, ask_tiatoolbox, decode, draw
+from scripts.support.places import DATA
+from scripts.support.slides import write_mosaic
 
 
 def _cp_measure(rgb: NDArray, labels: NDArray) -> pd.DataFrame:
@@ -85,6 +90,24 @@ def against_peers(scene: Scene) -> None:
         reading + theirs["seconds"] + their_measuring,
         6,
     )
+
+
+def quality_control(scene: Scene) -> None:
+    """What the default mask costs beyond CLAM's, in CPU-seconds a mm²."""
+
+    def find(path: Path, method: str) -> float:
+        with Slide.open(path) as slide, compute_threads(1) as threads:
+            return find_region(slide, TissueSettings(method), threads).area_mm2
+
+    flat = write_mosaic(scene.folder / "flat.svs", scene.pattern, (8000, 8000), levels=(1, 16))
+    for name, path in (
+        ("a gastric biopsy", DATA / "slides/gastric_biopsy.svs"),
+        ("skin at 20x", DATA / "slides/CMU-1-Small-Region.svs"),
+        ("the mosaic without a level at 1 µm", flat),
+    ):
+        checked, clam = (best_of(3, partial(find, path, method)) for method in ("checked", "clam"))
+        cost = (checked - clam) / find(path, "checked")
+        show(f"quality control of {name}", f"{cost:.2f} s a mm²", cost <= 0.3, "0.3 s")
 
 
 def two_cores(scene: Scene) -> None:
