@@ -10,9 +10,6 @@ hydra:
     name: pathomics
   help:
     template: |
-      Groups, chosen with group=option:
-
-      $APP_CONFIG_GROUPS
       Settings and their defaults, changed with key=value or group.key=value:
 
       $CONFIG

@@ -9,7 +9,7 @@ pathomics train -m cohort=cohort.csv features=features/ families=[pNUC],[pMENV],
 from dataclasses import dataclass
 from pathlib import Path
 
-from pathomics.cli.launch import launch
+from pathomics.cli.launch import is_sweep, launch
 from pathomics.pipeline.study_settings import StudySettings
 
 
@@ -21,7 +21,8 @@ class Config(StudySettings):
 def run(config: Config, out: Path) -> None:
     from pathomics.pipeline.study import run_study
 
-    run_study(config, out)
+    # A sweep is for choosing a model, and a validation cohort must have no say in that.
+    run_study(config, out, quiet=is_sweep())
 
 
 def end_sweep(folders: list[Path], out: Path) -> None:

@@ -56,7 +56,8 @@ def no_figures(monkeypatch):
             (folder / f"{name}.{kind}").touch()
         return b""
 
-    monkeypatch.setattr("pathomics.report.document.save_figure", save_nothing)
+    for module in ("report.document", "pipeline.prediction"):
+        monkeypatch.setattr(f"pathomics.{module}.save_figure", save_nothing)
 
 
 @pytest.fixture(scope="session")

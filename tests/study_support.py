@@ -9,8 +9,10 @@ import pandas as pd
 from bs4 import BeautifulSoup
 from PIL import Image
 
+from pathomics import predict
 from pathomics.pipeline.study import run_study
 from pathomics.pipeline.study_settings import LearnerSettings, StudySettings
+from tests.support import table
 
 
 def in_browser(chromium, page, folder):
@@ -31,6 +33,18 @@ def study(folder, patients, **settings):
     patients.to_csv(path := folder / "patients.csv", index=False)
     quick = {"learner": LearnerSettings(members=["lasso", "knn"]), "repeats": 1, "threads": 1, "table_columns": ["f*"]}
     return run_study(StudySettings(path, path, **quick | settings), folder / "out")
+
+
+def contents(out):
+    files = (path for path in out.rglob("*") if path.is_file())
+    return {name: path.read_bytes() for path in files if not (name := str(path.relative_to(out))).startswith(".")}
+
+
+def predicted(folder, patients):
+    """Run `predict` with the model of `study`, into the folder `new`."""
+    patients.to_csv(path := folder / "new.csv", index=False)
+    predict.run(predict.Config(folder / "out", table=path, threads=1), folder / "new")
+    return table(folder / "new/predictions.csv").set_index("patient")
 
 
 def planted_patients(count=80, signal=1.5, seed=0, features=20):

@@ -48,6 +48,35 @@ def test_other_words_need_positive(tmp_path):
     assert gather(tmp_path, cohort, positive=["msi"]).subjects.labels.tolist() == [1, 0, 0]
 
 
+def test_a_misspelt_class_is_refused_and_a_missing_label_is_not_negative(tmp_path):
+    cohort = "patient,response,x\na,CR,1\nb,PR,2\nc,PD,3\nd,pending,4\ne,SD,5\n"
+    with pytest.raises(PathomicsError, match="RP is not in column response"):
+        gather(tmp_path, cohort, positive=["CR", "RP"])
+    assert gather(tmp_path, cohort, positive=["CR", "PR"]).subjects.labels.tolist() == [1, 1, 0, 0]
+    assert list(reasons(gather(tmp_path, cohort, positive=["CR", "PR"], negative=["PD"]))) == ["d", "e"]
+
+
+def test_the_label_may_be_in_the_second_table(tmp_path):
+    study = gather(tmp_path, "patient\na\nb\nc\n", "patient,response,x\nb,0,1\na,1,2\n", table_columns=["x"])
+    assert (study.subjects.labels.tolist(), list(reasons(study))) == ([1, 0], ["c"])
+
+
+@pytest.mark.parametrize(
+    "cohort",
+    [
+        "patient,response,slide\na,1,{0}\nb,0,{1}\n",
+        "patient,response,slide_id\na,1,{0}.svs\nb,0,{1}.svs\n",
+        "patient,response\nTCGA-AA-0000,1\nTCGA-AA-0001,0\n",
+    ],
+)
+def test_slides_by_the_names_that_other_tools_give_them(demo, tmp_path, cohort):
+    names = [f"TCGA-AA-000{number}-01Z-00-DX1.0A1B2C3D-4E5F" for number in range(2)]
+    for number, name in enumerate([*names, "TCGA-AA-0000-11A-01-TS1.6A7B"]):
+        shutil.copy(demo / f"features/synthetic-0{number}.h5", tmp_path / f"{name}.h5")
+    patients = gather(tmp_path, cohort.format(*names), features=tmp_path).subjects.cohort.patients
+    assert [patient.slides for patient in patients] == [[name] for name in names]
+
+
 @pytest.mark.parametrize(
     ("cohort", "message"),
     [
@@ -91,9 +120,11 @@ def test_everyone_is_accounted_for(tmp_path):
 def test_categories_are_learned_from_training_patients_only(tmp_path):
     kinds = ["Lung", "skin", "lung ", "colon", "", "skin", "Liver"]
     rows = "".join(f"p{n},{n % 2},{kind},{'test' if n == 6 else 'train'},1\n" for n, kind in enumerate(kinds))
-    features = gather(tmp_path, f"patient,response,x,cohort,y\n{rows}", table_columns=["x", "y"]).features
+    study = gather(tmp_path, f"patient,response,x,cohort,y\n{rows}", table_columns=["x", "y"])
+    assert "x is liver" in reasons(study)["p6"]
+    features = study.features
     assert list(features) == ["y", "x=colon", "x=lung", "x=skin"]
-    np.testing.assert_array_equal(features["x=lung"], [1, 0, 1, 0, np.nan, 0, 0])
+    np.testing.assert_array_equal(features["x=lung"], [1, 0, 1, 0, np.nan, 0])
 
 
 def test_slide_files_are_matched_pooled_and_listed(demo, tmp_path):

@@ -68,7 +68,10 @@ def test_predict_refuses_other_settings_and_protects_the_study(demo, tmp_path):
         "tissue.saturation 20 against 8"
         in run("predict", model, f"features={tmp_path}/other", f"out={tmp_path}", fails=True).stderr
     )
-    assert "holds a study" in run("predict", model, f"features={demo}/features", f"out={demo}/study", fails=True).stderr
+    assert (
+        "which predict did not write"
+        in run("predict", model, f"features={demo}/features", f"out={demo}/study", fails=True).stderr
+    )
 
 
 def test_a_patient_without_tumour_nuclei_is_listed_unless_imputation_is_asked_for(demo, tmp_path):
@@ -87,7 +90,7 @@ def test_tables_sweeps_and_users_text(tmp_path):
     inputs = ("cohort=my (1), ü.csv", "table=my (1), ü.csv", "table_columns=[$cost_$ (€),kind]")
     run("train", *inputs, "-m", "learner=lasso,knn", "out=sweep", "threads=1", cwd=tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["my (1), ü.csv", "sweep"]
-    assert set(table(tmp_path / "sweep/learner=knn/metrics.csv")["model"]) == {"knn", "logistic", "svm"}
+    assert set(table(tmp_path / "sweep/learner=knn/metrics.csv")["model"]) == {"knn", "logistic", "svm", "ridge"}
     aucs = {f"learner={name}": auc_of(tmp_path / f"sweep/learner={name}", model=name) for name in ("lasso", "knn")}
     ranking = table(tmp_path / "sweep/ranking.csv")
     assert list(zip(ranking["run"], ranking["auc"], strict=True)) == sorted(aucs.items(), key=lambda run: -run[1])

@@ -31,11 +31,13 @@ def test_the_command_equals_proc(data, tmp_path):
     metrics = table(tmp_path / "metrics.csv").set_index(["model", "metric"])
     for name in ("s100b", "ndka"):
         theirs = [results[f"auc_{name}"]["auc"], results[f"ci_{name}"]["lower"], results[f"ci_{name}"]["upper"]]
-        assert metrics.loc[(name, "auc"), ["value", "low", "high"]].tolist() == pytest.approx(theirs, abs=1e-6)
+        assert metrics.loc[(name, "auc_delong"), ["value", "low", "high"]].tolist() == pytest.approx(theirs, abs=1e-6)
     for name, value in results["youden_s100b"]["best"][0].items():
         assert name == "threshold" or metrics["value"]["s100b", name] == pytest.approx(value, abs=1e-6)
     assert ("ndka", "sensitivity") not in metrics.index
-    assert table(tmp_path / "comparisons.csv")["p"][0] == pytest.approx(results["paired_s100b_ndka"]["p"], abs=1e-6)
+    assert table(tmp_path / "comparisons.csv")["delong_p"][0] == pytest.approx(
+        results["paired_s100b_ndka"]["p"], abs=1e-6
+    )
 
 
 def test_the_command_equals_coxph_and_counts_who_is_left_out(data, tmp_path):

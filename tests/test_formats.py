@@ -14,7 +14,6 @@ from pathomics.explain.tracing import trace
 from pathomics.slides.reader import Plane, Slide
 from pathomics.store.summary import summarise
 from pathomics.store.writer import SlideWriter
-from scripts.support.places import ROOT
 from tests.support import extract, mapped_slide, run, table
 
 FORMAT_1 = Path(__file__).parent / "reference/format1"
@@ -47,7 +46,7 @@ def test_a_version_1_slide_file_can_be_traced_and_added_to(tmp_path):
         assert traced.shares.sum().to_dict() == pytest.approx({"pNUC-AreaShape_Area-mean": 1, "pMENV-0": 1})
         with (
             Slide.open(mapped_slide(tmp_path / "a.svs", shape=(256, 256))) as source,
-            SlideWriter(tmp_path / "a.h5", "a", Plane(source, 0.25), [0]) as copy,
+            SlideWriter(tmp_path / "a.h5", "a", Plane(source, 0.25), tmp_path / "a.svs") as copy,
         ):
             copy.record(slide.stages, slide.settings)
             copy.copy_stages(slide, slide.stages)
@@ -63,7 +62,7 @@ def test_version_1_models_of_counts_and_of_survival(name):
     np.testing.assert_allclose(predictions, patients[list(predictions)], atol=1e-9)
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "conf/learner").iterdir()), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted((FORMAT_1 / "learners").glob("*.skops")), ids=lambda path: path.stem)
 def test_version_1_models_of_every_learner(path):
     expected = table(FORMAT_1 / "learners/predictions.csv").query("learner == @path.stem")
     predictions = load_model(FORMAT_1 / f"learners/{path.stem}.skops").predict(

@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 from pathomics.stats.calibration import brier, calibration_curve, decision_curve, fit_platt
 from pathomics.stats.classes import class_metrics
 from pathomics.stats.groups import compare_groups
-from pathomics.stats.roc import auc, choose_threshold, compare_aucs, stratified_auc
+from pathomics.stats.roc import auc, choose_threshold, delong, delong_test, stratified_auc
 
 
 @pytest.mark.parametrize("marker", ["s100b", "ndka"])
@@ -20,7 +20,7 @@ def test_equal_to_proc(data, marker):
     patients = pd.read_csv(data / "reference/roc_asah/input.csv")
     results = json.loads((data / "reference/roc_asah/expected.json").read_text())["results"]
     interval, best = results[f"ci_{marker}"], results[f"youden_{marker}"]["best"][0]
-    assert auc(patients["y"], patients[marker]) == pytest.approx(
+    assert delong(patients["y"], patients[marker]) == pytest.approx(
         (results[f"auc_{marker}"]["auc"], interval["lower"], interval["upper"])
     )
     threshold = choose_threshold(patients["y"], patients[marker])
@@ -55,7 +55,7 @@ def test_delongs_test_equals_proc(data):
     patients = pd.read_csv(data / "reference/roc_asah/input.csv")
     results = json.loads((data / "reference/roc_asah/expected.json").read_text())["results"]
     for one, other in (("s100b", "ndka"), ("s100b", "wfns"), ("ndka", "wfns")):
-        difference, p = compare_aucs(patients["y"], patients[one], patients[other])
+        difference, p = delong_test(patients["y"], patients[one], patients[other])
         expected = results[f"paired_{one}_{other}"]
         assert (*difference[1:], p) == pytest.approx((*expected["diff_ci"], expected["p"]), abs=1e-6)
 

@@ -1,6 +1,7 @@
 """What `train` adds around the model: comparisons, splits, sites and the report."""
 
 import base64
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -192,3 +193,11 @@ def test_no_cell_is_a_formula(awkward):
     for path in (awkward / "one").glob("*.csv"):
         cells = table(path).select_dtypes(exclude="number").to_numpy().ravel()
         assert not [cell for cell in cells if isinstance(cell, str) and cell[0] in "=+-@"], path
+
+
+def test_the_first_screen_says_when_ridge_on_all_features_is_better(tmp_path):
+    patients = planted_patients(signal=0, features=400)
+    patients.iloc[:, :400] += 0.3 * patients[["response"]].to_numpy()
+    report = study(tmp_path, patients)
+    assert re.search(r"A simpler model beats it.*ridge", " ".join(report.result))
+    assert report.rows("metrics", cohort="train", model="ridge", metric="auc")["value"].item() > 0.95

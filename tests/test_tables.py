@@ -1,5 +1,6 @@
 import gzip
 import math
+import shutil
 
 import pandas as pd
 import pytest
@@ -20,6 +21,7 @@ VARIANTS = {
     "spaced.csv": CLEAN.replace(",", " , ").replace("patient", "PATIENT").replace("age", "Age").encode(),
     "missing.csv": CLEAN.replace(",,", ",N/A,").replace("-1200.25", '"\N{MINUS SIGN}1,200.25"').encode(),
     "indexed.csv": "".join(f"{n or ''},{line},\n" for n, line in enumerate(CLEAN.splitlines())).encode(),
+    "total.csv": f"{CLEAN}Total,-1138.75,\n".encode(),
     "zipped.csv.gz": gzip.compress(CLEAN.encode()),
 }
 
@@ -50,6 +52,27 @@ def test_excel_and_parquet(tmp_path):
         frame.to_excel(book, sheet_name="data", startrow=2, index=False)
     for name in ("t.xlsx", "t.parquet"):
         assert_clean(read_table(tmp_path / name, "patient", ""))
+
+
+def test_a_zipped_table(tmp_path):
+    read(tmp_path, CLEAN)
+    shutil.make_archive(str(tmp_path / "t.csv"), "zip", tmp_path, "t.csv")
+    assert_clean(read_table(tmp_path / "t.csv.zip", "patient", ""))
+
+
+def test_workbooks_with_a_dictionary_or_a_sheet_for_each_cohort(tmp_path):
+    frame = pd.DataFrame({"patient": [1, 2], "age": [61, 70], "site": ["a", "b"]})
+    for name, other in (("dictionary", pd.DataFrame({"variable": list(frame), "meaning": "text"})), ("test", frame)):
+        with pd.ExcelWriter(tmp_path / f"{name}.xlsx") as book:
+            frame.to_excel(book, sheet_name="first", index=False)
+            other.to_excel(book, sheet_name=name, index=False)
+    for name in ("dictionary.xlsx", "test.xlsx#test"):
+        assert read_table(tmp_path / name, "patient", "").numbers("age") == [61, 70]
+    with pytest.raises(PathomicsError, match=r"test\.xlsx#first\+test"):
+        read_table(tmp_path / "test.xlsx", "patient", "")
+    both = read_table(tmp_path / "test.xlsx#first+test", "patient", "").columns
+    assert both["patient"] == ["first-1", "first-2", "test-1", "test-2"]
+    assert both["cohort"] == ["train", "train", "test", "test"]
 
 
 @pytest.mark.parametrize(

@@ -50,14 +50,15 @@ def add_clusters(report: Report, scores: Scores, explanation: Explanation, seed:
             "Strongest features": joined([f"{name} ({value:+.2f})" for name, value in means.items()]),
         }
         for cohort, inside in subjects.by_cohort().items():
-            own = classes[inside & (clusters == cluster)]
-            cell[cohort] = f"{own.sum()} of {len(own)}: {interval(proportion(int(own.sum()), len(own)), 2)}"
+            members = inside & (clusters == cluster)
+            own = classes[members]
+            cell[cohort] = f"{own.sum()} of {len(own)}: {interval(proportion(own, subjects.groups_in(members)), 2)}"
         cells.append(cell)
     report.section(_SECTION)
     caption = (
-        "Clusters of patients by their SHAP values, and how many in each are "
-        f"{'events' if subjects.target else subjects.classes[1] + 's'}. The model has seen the training patients' "
-        "outcomes, so their clusters look purer than new patients' will."
+        "Clusters of patients by their SHAP values, and how many in each "
+        f"{'had an event' if subjects.target else f'are of the class {subjects.classes[1]}'}. The model has seen "
+        "the training patients' outcomes, so their clusters look purer than new patients' will."
     )
     report.table(pd.DataFrame(cells), caption, "clusters")
     points = _two_components(values.to_numpy())

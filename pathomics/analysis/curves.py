@@ -19,7 +19,7 @@ _OF_PROBABILITIES = {
         "Observed against predicted probability, in bins of equal size with 95% intervals",
     ),
     "decision_curve": (
-        decision_curve,
+        lambda labels, probabilities, _: decision_curve(labels, probabilities),
         figures.decision_curves,
         "Net benefit of treating those whose probability reaches a threshold",
     ),
@@ -61,7 +61,9 @@ def add_curves(report: Report, scores: Scores, beside: Mapping[str, Sequence[str
         for name, (compute, picture, caption) in _OF_PROBABILITIES.items():
             for cohort, rows in cohorts.items():
                 if (rows & usable).any():
-                    curve = compute(labels[rows & usable], probabilities[rows & usable])
+                    curve = compute(
+                        labels[rows & usable], probabilities[rows & usable], scores.subjects.groups_in(rows & usable)
+                    )
                     report.data(name, curve.assign(cohort=cohort, model=model)[["cohort", "model", *curve]])
             curves = report.tables[name].assign(cohort=report.tables[name]["cohort"].map(scores.title))
             report.figure(name, partial(picture, curves), f"{caption}, for {model}.")

@@ -41,8 +41,8 @@ def add_model_effects(report: Report, learner: Learner) -> None:
         report.figure("minimal_depth", partial(bars, depths[:_SHOWN], "mean minimal depth", "%.2f"), caption)
 
 
-def add_odds_ratios(report: Report, logs: pd.DataFrame, labels: NDArray) -> None:
-    rows = [(gene, *ratio, p) for gene in logs for ratio, p in [odds_ratio(labels, logs[gene].to_numpy())]]
+def add_odds_ratios(report: Report, logs: pd.DataFrame, labels: NDArray, groups: NDArray | None) -> None:
+    rows = [(gene, *ratio, p) for gene in logs for ratio, p in [odds_ratio(labels, logs[gene].to_numpy(), groups)]]
     table = pd.DataFrame(rows, columns=["gene", "odds_ratio", "low", "high", "p"]).sort_values("p", kind="stable")
     report.data("odds_ratios", table.assign(q=adjusted(table["p"])))
     shown = report.tables["odds_ratios"][:_SHOWN].drop(columns="p")

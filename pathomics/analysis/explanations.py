@@ -9,6 +9,7 @@ import pandas as pd
 from pathomics.analysis.scores import Scores
 from pathomics.cohort.patients import TRAINING
 from pathomics.explain.shapley import Explanation
+from pathomics.learning.model import Model
 from pathomics.report import shap_figures
 from pathomics.report.document import Report
 from pathomics.report.figures import bars, matrix
@@ -26,15 +27,19 @@ def _examples(scores: Scores, totals: pd.Series, threshold: float) -> list[str]:
 
 
 def add_explanations(
-    report: Report, scores: Scores, explanation: Explanation, threshold: float, patients: Sequence[str]
+    report: Report, scores: Scores, explanation: Explanation, model: Model, patients: Sequence[str]
 ) -> None:
     report.section(SECTION)
-    importance = explanation.importance
-    report.data("importance", pd.DataFrame({"feature": importance.index, "mean_absolute_shap": importance.to_numpy()}))
+    importance, threshold = explanation.importance, model.estimator.threshold_
+    table = pd.DataFrame({"feature": importance.index, "mean_absolute_shap": importance.to_numpy()})
+    report.data("importance", table := table.assign(meaning=table["feature"].map(model.describe)))
     report.text(
         "SHAP values share each patient's score among the features of the final model. They describe the model, and "
         "are no evidence that a feature causes the outcome."
     )
+    if len(described := table[:LEADING].query("meaning != ''")):
+        cells = pd.DataFrame({"Feature": described["feature"], "What it measures": described["meaning"]})
+        report.table(cells, "The leading slide features, in words.", "importance")
     report.figure(
         "shap_beeswarm",
         partial(shap_figures.beeswarm, explanation),

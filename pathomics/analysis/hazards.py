@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pathomics.stats.cox import CoxFit, NotFittedError, check_proportional_hazards, fit_cox
+from pathomics.stats.intervals import among
 
 COX_COLUMNS = ["analysis", "term", "hr", "low", "high", "p", "model", "reference"]
 COX_COLUMNS += ["patients", "events", "events_per_parameter", "left_out", "note"]
@@ -25,6 +26,7 @@ SUBGROUP_COLUMNS = [
     "note",
 ]
 LIKELIHOOD_RATIO, PROPORTIONAL = "likelihood ratio over the covariates", "proportional hazards"
+WALD = "robust Wald test over the covariates"
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Hazards:
     times: NDArray
     events: NDArray
     strata: NDArray
+    groups: NDArray
     values: pd.DataFrame
     cox: list[dict] = field(default_factory=list)
     tests: list[tuple] = field(default_factory=list)
@@ -43,7 +46,7 @@ class Hazards:
         return self.values[names].notna().all(axis=1).to_numpy() & ~np.isnan(self.times)
 
     def _fit(self, values: pd.DataFrame, rows: NDArray) -> CoxFit:
-        return fit_cox(self.times[rows], self.events[rows], values[rows], self.strata[rows])
+        return fit_cox(self.times[rows], self.events[rows], values[rows], self.strata[rows], among(self.groups, rows))
 
     def _record(self, analysis: str, model: str, names: list[str]) -> CoxFit | None:
         rows = self._complete(names)
@@ -68,7 +71,7 @@ class Hazards:
         if covariates and (fit := self._record("multivariable", name, [name, *covariates])):
             try:
                 gain = fit.gain_over(self._fit(self.values[covariates], self._complete([name, *covariates])))
-                self.tests.append((name, LIKELIHOOD_RATIO, name, *gain))
+                self.tests.append((name, LIKELIHOOD_RATIO if fit.groups is None else WALD, name, *gain))
             except NotFittedError:
                 self.tests.append((name, LIKELIHOOD_RATIO, name, np.nan, 0, np.nan))
         if fit:

@@ -19,7 +19,7 @@ def evaluation(scores: Scores, thresholds: Mapping[str, float]) -> str:
     if thresholds:
         rules = joined([f"{name} ≥ {value:g}" for name, value in thresholds.items()])
         text += f" Patients were classed by {rules}, which was given and not fitted to them."
-    if read := [name for name, own in scores.models.items() if "probability" in own]:
+    if read := [name for name, own in scores.models.items() if own["score"].equals(own.get("probability"))]:
         text += (
             f" For the Brier score and calibration, {joined(read)} was read as a probability, since it lies between 0 "
             "and 1."
@@ -36,8 +36,20 @@ def statistics(scores: Scores) -> str:
         )
     elif scores.known().any():
         sentences.append(
-            "Intervals and paired tests for AUCs are DeLong's; intervals for proportions, and through the Jaccard "
-            "index for F1, are Wilson's."
+            "Intervals for AUCs are Newcombe's score intervals, with the variance scaled towards DeLong's, and paired "
+            "tests use DeLong's variance with a small-sample allowance. Intervals for proportions, and through the "
+            "Jaccard index for F1, are Wilson's. Calibration slope and intercept come from logistic regression on the "
+            "log-odds."
+        )
+    if scores.out_of_fold:
+        sentences.append(
+            f"Since the folds share training patients, the variance of an out-of-fold {scores.measure} was "
+            "multiplied by up to 2, and that of a difference by 2."
+        )
+    if len(set(subjects.groups)) < len(subjects.groups):
+        sentences.append(
+            f"The {len(subjects.groups):,} patients came from {len(set(subjects.groups)):,} groups, and every interval "
+            "and test used a variance that is robust to that; robust Wald and score tests replaced likelihood ratios."
         )
     if scores.markers:
         sentences.append("A marker's higher values were taken to favour the outcome, unless it is called reversed.")

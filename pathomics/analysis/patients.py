@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pathomics.cohort.patients import LeftOut
-from pathomics.cohort.subjects import EVERYONE, Subjects, class_names
+from pathomics.cohort.subjects import EVERYONE, Subjects
 from pathomics.report.document import Report
 from pathomics.report.flow_figure import flow_diagram
 from pathomics.report.words import UNDEFINED, counted, p_value
@@ -67,7 +67,7 @@ def add_characteristics(report: Report, subjects: Subjects, markers: pd.DataFram
     if not characteristics:
         return
     labels, cohorts = pd.Series(subjects.labels, markers.index), subjects.by_cohort()
-    names = class_names(subjects.label)
+    names = subjects.cohort.classes.names
     classes = (
         {names[value]: (labels == value).to_numpy() for value in (1, 0)} if labels.notna().any() else {"all": True}
     )
@@ -75,7 +75,7 @@ def add_characteristics(report: Report, subjects: Subjects, markers: pd.DataFram
     for name, values in characteristics.items():
         rows: dict[str, list[str]] = {level: [] for level in _summaries(values, values)}
         for cohort, inside in cohorts.items():
-            test, p = compare_groups(values[inside], labels[inside])
+            test, p = compare_groups(values[inside], labels[inside], subjects.groups[inside])
             for group, own in classes.items():
                 for level, text in _summaries(values[inside & own], values).items():
                     rows[level].append(text)
@@ -83,7 +83,7 @@ def add_characteristics(report: Report, subjects: Subjects, markers: pd.DataFram
             for place, row in enumerate(rows.values()):
                 row += ["" if place else p_value(p)] * (len(classes) > 1)
         if len(cohorts) > 1:
-            test, p = compare_groups(values, pd.Series(subjects.cohorts, values.index))
+            test, p = compare_groups(values, pd.Series(subjects.cohorts, values.index), subjects.groups)
             records.append((name, "", EVERYONE, "between cohorts", len(values), "", test, p))
             for place, row in enumerate(rows.values()):
                 row.append("" if place else p_value(p))
@@ -103,4 +103,6 @@ def add_characteristics(report: Report, subjects: Subjects, markers: pd.DataFram
         "Characteristics by cohort and outcome. Numbers are compared by Welch's t test or ANOVA, and categories by the "
         "chi-squared test, or Fisher's where an expected count is below 5."
     )
+    if len(set(subjects.groups)) < len(labels):
+        caption += " Where patients share a group, a score test over the groups takes their place."
     report.table(pd.DataFrame(cells, columns=pd.MultiIndex.from_tuples(header)), caption, "table1")

@@ -10,7 +10,7 @@ from pathomics.analysis.scores import Scores
 from pathomics.report.document import Report
 from pathomics.report.survival_figures import auc_over_time
 from pathomics.report.words import rounded
-from pathomics.stats.roc import Estimate
+from pathomics.stats.intervals import Estimate
 from pathomics.stats.survival import auc_at, status_at
 
 _TITLES = {"auc_at_horizon": "AUC", "sensitivity": "Sensitivity", "specificity": "Specificity", "brier": "Brier score"}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pathomics.cohort.patients import TRAINING
 from pathomics.cohort.subjects import ALL_VALIDATION, EVERYONE, Subjects
-from pathomics.stats.roc import Estimate
+from pathomics.stats.intervals import Estimate
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,19 @@ class Scores:
     @property
     def cases(self) -> str:
         """A heading for those who have the outcome."""
-        return "Events" if self.subjects.target else f"{self.subjects.classes[1].capitalize()}s"
+        name = self.subjects.classes[1]
+        return "Events" if self.subjects.target else "Responders" if name == "responder" else name
 
-    def title(self, cohort: str) -> str:
-        if self.out_of_fold and cohort == TRAINING:
+    def is_out_of_fold(self, cohort: str) -> bool:
+        return self.out_of_fold and cohort == TRAINING
+
+    def is_fitted(self, cohort: str, *models: str) -> bool:
+        """Whether any of these models' scores there come from cross-validation."""
+        return self.is_out_of_fold(cohort) and not set(models) <= set(self.markers)
+
+    def title(self, cohort: str, *, observed: bool = False) -> str:
+        """What was `observed` is not out of fold."""
+        if self.is_out_of_fold(cohort) and not observed:
             return f"{cohort} (out of fold)"
         return {EVERYONE: "all patients", ALL_VALIDATION: "all validation cohorts"}.get(cohort, cohort)
 

@@ -17,14 +17,15 @@ from pathomics.report.document import Report
 from pathomics.report.words import UNDEFINED, interval, p_phrase
 from pathomics.stats.discrimination import classes_of, discrimination
 from pathomics.stats.groups import compare_groups
+from pathomics.stats.intervals import among
 from pathomics.stats.roc import auc, stratified_auc
 
 _SECTION = "Sites and scanners"
 _COLUMNS = ["cohort", "site", "analysis", "patients", "cases", "value", "low", "high"]
 
 
-def _association(classes: NDArray, groups: NDArray) -> float:
-    return compare_groups(pd.Series(classes).astype("category"), pd.Series(groups))[1]
+def _association(classes: NDArray, arms: NDArray, groups: NDArray) -> float:
+    return compare_groups(pd.Series(classes).astype("category"), pd.Series(arms), groups)[1]
 
 
 def site_from_features(
@@ -51,12 +52,14 @@ def _site_rows(
 ) -> Iterator[tuple]:
     """`held_out` has the scores of each analysis. A last row without a site pools the pairs within any one."""
     sites, outcome = scores.subjects.sites, scores.subjects.outcome
-    names = np.unique(sites[rows]).tolist()
+    names, groups = np.unique(sites[rows]).tolist(), scores.subjects.groups
     for site in names:
         own = rows & (sites == site)
-        results = {analysis: discrimination(outcome[own], values[own]) for analysis, values in held_out.items()}
+        results = {
+            analysis: discrimination(outcome[own], values[own], groups[own]) for analysis, values in held_out.items()
+        }
         if predicted is not None:
-            results["features_predict_site"] = discrimination(own[rows], predicted[site].to_numpy()[rows])
+            results["features_predict_site"] = discrimination(own[rows], predicted[site].to_numpy()[rows], groups[rows])
         yield from (
             (cohort, site, analysis, own.sum(), classes_of(outcome[own]).sum(), *value)
             for analysis, value in results.items()
@@ -69,7 +72,7 @@ def _site_rows(
             analysis,
             rows.sum(),
             classes_of(outcome[rows]).sum(),
-            *stratified_auc(outcome[own], values[own], sites[own]),
+            *stratified_auc(outcome[own], values[own], sites[own], among(groups, own)),
         )
 
 
@@ -113,9 +116,9 @@ def add_sites(
 
 def _judge(report: Report, scores: Scores, cohort: str, rows: NDArray) -> None:
     labels, sites, values = scores.subjects.labels[rows], scores.subjects.sites[rows], scores.main["score"][rows]
-    if not (p := _association(labels, sites)) < 0.05:
+    if not (p := _association(labels, sites, scores.subjects.groups[rows])) < 0.05:
         return
-    within = stratified_auc(labels, values, sites)
+    within = stratified_auc(labels, values, sites, scores.subjects.groups_in(rows))
     text = f"In {scores.title(cohort)}, {scores.subjects.label} differs between sites ({p_phrase(p)}), and "
     if np.isnan(within.value):
         text += "no site has both classes."
@@ -142,7 +145,7 @@ def add_pixel_sizes(report: Report, subjects: Subjects, sizes: Mapping[str, floa
         "pixel_sizes",
     )
     for cohort, inside in subjects.by_cohort().items():
-        if (p := _association(classes[inside], binned[inside])) < 0.05:
+        if (p := _association(classes[inside], binned[inside], subjects.groups[inside])) < 0.05:
             report.caution(
                 f"In {cohort}, the outcome goes with the slides' pixel size ({p_phrase(p)}), so the model may be "
                 "reading the scanner.",

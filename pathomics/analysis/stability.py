@@ -16,7 +16,7 @@ from pathomics.report.document import Report
 from pathomics.report.figures import bars
 from pathomics.report.words import counted, p_phrase, rounded
 from pathomics.stats.discrimination import discrimination
-from pathomics.stats.roc import Estimate
+from pathomics.stats.intervals import Estimate
 
 _SECTION, _SHOWN_FEATURES = "Stability", 20
 
@@ -47,12 +47,15 @@ def add_repeats(
             "Model": model,
             f"{scores.measure}, mean (SD)": f"{rounded(own['pooled'].mean())} ({rounded(own['pooled'].std())})",
             "Range": f"{rounded(own['pooled'].min())} to {rounded(own['pooled'].max())}",
-            "Mean of the folds' own": rounded(own["mean_of_folds"].mean()),
+            "Mean within folds": rounded(own["mean_of_folds"].mean()),
             **({"Published": rounded(published[str(model)])} if model in published else {}),
         }
         for model, own in by_model.items()
     )
     caption = f"Cross-validation repeated on {len(folds)} sets of folds. The first is the one reported everywhere else."
+    caption += (
+        f" The {scores.measure} is of all folds' scores pooled; the mean within folds is of each fold's by itself."
+    )
     if "Published" in cells:
         caption += " Published values come from their authors' own patients and quantification, so they need not agree."
     report.table(cells, caption, "repeats")

@@ -21,7 +21,7 @@ def add_survival(report: Report, scores: Scores, predictors: list[str], classes:
     cohorts, covariates = subjects.by_cohort(pooled=True), list(subjects.covariates)
     parts = {
         (cohort, endpoint.name): Hazards(
-            endpoint.times[rows], endpoint.events[rows], subjects.cohorts[rows], frame[rows]
+            endpoint.times[rows], endpoint.events[rows], subjects.cohorts[rows], subjects.groups[rows], frame[rows]
         )
         for endpoint in subjects.endpoints
         for cohort, rows in cohorts.items()

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from pathomics.analysis import hazards
 from pathomics.analysis.scores import Scores
 from pathomics.cohort.clinical import Endpoint
-from pathomics.cohort.subjects import class_names
 from pathomics.report.document import Report
 from pathomics.report.survival_figures import Curves, kaplan_meier_panels
 from pathomics.report.words import interval, p_phrase
+from pathomics.stats.cox import robust_log_rank
 from pathomics.stats.survival import kaplan_meier, log_rank, median_survival
 
 _LOG_RANK = "log-rank"
@@ -43,7 +43,7 @@ def add_all_curves(
         _add_curves(report, scores, endpoint, str(model), groups, name, caption)
     labels = scores.subjects.labels
     if not np.isnan(labels).all():
-        groups = {class_names(scores.subjects.label)[value]: labels == value for value in (1, 0)}
+        groups = {scores.subjects.cohort.classes.names[value]: labels == value for value in (1, 0)}
         caption = f"{endpoint.name} by observed {scores.subjects.label}, for comparison."
         caption += " Response is known only after some time, which favours responders." * ("responder" in groups)
         _add_curves(
@@ -66,11 +66,18 @@ def _add_curves(
         rows = inside & ~np.isnan(times) & np.any(list(groups.values()), axis=0)
         if not rows.any():
             continue
-        statistic, p = log_rank(times[rows], events[rows], member_of[rows], scores.subjects.cohorts[rows])
+        compared, shared = (
+            (times[rows], events[rows], member_of[rows], scores.subjects.cohorts[rows]),
+            scores.subjects.groups_in(rows),
+        )
+        statistic, *_, p = log_rank(*compared) if shared is None else robust_log_rank(*compared, shared)
         if len(groups) > 1:
             test = pd.DataFrame([(model, _LOG_RANK, model, statistic, 1, p)], columns=hazards.TEST_COLUMNS)
             report.data("survival_tests", hazards.keyed(test, cohort, endpoint.name))
-        samples = {group: (times[rows & own], events[rows & own]) for group, own in groups.items()}
+        samples = {
+            group: (times[rows & own], events[rows & own], scores.subjects.groups_in(rows & own))
+            for group, own in groups.items()
+        }
         for group, sample in samples.items():
             if len(sample[0]):
                 curve = kaplan_meier(*sample)
@@ -85,7 +92,9 @@ def _add_curves(
                 report.data(
                     "survival_medians", hazards.keyed(pd.DataFrame(median, columns=columns), cohort, endpoint.name)
                 )
-        panels[scores.title(cohort)] = Curves(samples, f"log-rank {p_phrase(p)}" * (len(groups) > 1))
+        panels[scores.title(cohort, observed=model not in scores.models)] = Curves(
+            samples, f"log-rank {p_phrase(p)}" * (len(groups) > 1)
+        )
     if panels:
         report.figure(name, partial(kaplan_meier_panels, panels, endpoint.unit or endpoint.time_column), caption)
 

@@ -34,7 +34,12 @@ def add_models(report: Report, scores: Scores, endpoint: str, contrast: str) -> 
         for _, adjusted in rows[1:].iterrows():
             cell |= {
                 "Adjusted ratio": _ratio(adjusted),
-                "p, added to covariates": p_value(p_of.get((cohort, hazards.LIKELIHOOD_RATIO, scores.name), np.nan)),
+                "p, added to covariates": p_value(
+                    p_of.get(
+                        (cohort, hazards.WALD, scores.name),
+                        p_of.get((cohort, hazards.LIKELIHOOD_RATIO, scores.name), np.nan),
+                    )
+                ),
                 "Events a parameter": number(adjusted["events_per_parameter"], 1),
                 "Missing a value": f"{adjusted['left_out']:,}",
             }
@@ -44,8 +49,8 @@ def add_models(report: Report, scores: Scores, endpoint: str, contrast: str) -> 
     caption = f"Cox models of {endpoint}, {contrast}, with 95% intervals."
     if len(own) > len(cells):
         caption += (
-            " The gain over the covariates is a likelihood-ratio test. Patients who miss a value are left out of the "
-            "adjusted model."
+            " The gain over the covariates is a likelihood-ratio test or, with groups, a robust Wald test. Patients "
+            "who miss a value are left out of the adjusted model."
         )
     report.table(pd.DataFrame(cells), caption, "cox")
     pooled = str(own["cohort"].iloc[-1])

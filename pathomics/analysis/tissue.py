@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from pathomics.cohort.patients import Cohort, Patient
 from pathomics.cohort.slide_features import FeatureFolder, Recipe
 from pathomics.explain.shapley import Explanation
-from pathomics.explain.units import UNIT_NAMES, Units, can_be_traced, family_of, local_values, units_of
+from pathomics.explain.units import UNIT_NAMES, Units, can_be_traced, family_of, local_values, statistic_of, units_of
+from pathomics.features.meanings import describe_feature
 from pathomics.report.document import Report
 from pathomics.report.figures import PAGE_INCHES, wrapped
 from pathomics.report.tissue_views import TissueView, view_of
@@ -30,14 +31,13 @@ def _gallery(rows: dict[str, list[tuple[str, NDArray]]]) -> Figure:
     return figure
 
 
-def _picture(view: TissueView, family: str, units: Units, index: int) -> tuple[NDArray, float]:
-    """And its side in microns."""
+def _picture(view: TissueView, family: str, units: Units, index: int) -> NDArray:
     centre = units.centres[index]
     if units.rows is not None:
-        return view.close_up(centre, _NUCLEUS_VIEW_UM, _SIZE_PX, nucleus=units.rows[index]), _NUCLEUS_VIEW_UM
+        return view.close_up(centre, _NUCLEUS_VIEW_UM, _SIZE_PX, nucleus=units.rows[index])
     if family == "pSCSD":
-        return view.density(centre, 2 * units.side_um, _SIZE_PX, square_um=units.side_um), 2 * units.side_um
-    return view.close_up(centre, units.side_um, _SIZE_PX), units.side_um
+        return view.density(centre, 2 * units.side_um, _SIZE_PX, square_um=units.side_um)
+    return view.close_up(centre, units.side_um, _SIZE_PX)
 
 
 def _example(
@@ -57,10 +57,10 @@ def _example(
         place = int(np.searchsorted(starts, chosen, "right")) - 1
         index, slide_id = chosen - int(starts[place]), patient.slides[place]
         with view_of(slides[place], cohort.paths.get(slide_id)) as view:
-            rgb, side_um = _picture(view, str(family_of(feature)), units[place], index)
+            rgb = _picture(view, str(family_of(feature)), units[place], index)
             x, y = units[place].centres[index]
-            facts = {"patient": patient.name, "slide": slide_id, "x": x, "y": y, "value": values[place][index]}
-            return facts | {"rgb": rgb, "side_um": side_um, "found": view.slide is not None}
+            facts = {"patient": patient.name, "slide": slide_id, "x": x, "y": y, "value": units[place].values[index]}
+            return facts | {"rgb": rgb, "found": view.slide is not None}
 
 
 def add_tissue(report: Report, cohort: Cohort, folder: FeatureFolder, recipe: Recipe, explanation: Explanation) -> None:
@@ -79,17 +79,18 @@ def add_tissue(report: Report, cohort: Cohort, folder: FeatureFolder, recipe: Re
         examples = pd.DataFrame([{"feature": feature, "end": end} | one for end, own in ends.items() for one in own])
         if not len(examples):
             continue
-        report.data("tissue_examples", examples.drop(columns=["rgb", "side_um", "found"]))
+        report.data("tissue_examples", examples.drop(columns=["rgb", "found"]))
         rows = {
             end: [(f"{wrapped(one['patient'], 20)}\n{one['value']:.3g}", one["rgb"]) for one in own]
             for end, own in ends.items()
         }
         effect = np.cov(ordered, explanation.values[feature][ordered.index])[0, 1]
+        ranked_by = " of distance from the patient's mean" if statistic_of(feature) == "sd" else ""
         caption = (
-            f"{feature}, whose high values {'raise' if effect > 0 else 'lower'} the score: the "
-            f"{UNIT_NAMES[family]} at the 99th percentile of the {count} highest patients and at the 1st "
-            f"percentile of the {count} lowest, with their own values. A picture is {examples['side_um'].iloc[0]:.0f} "
-            "µm wide."
+            f"{feature} ({describe_feature(feature, recipe.settings)}). High values "
+            f"{'raise' if effect > 0 else 'lower'} the score. Shown are the {UNIT_NAMES[family]} at the 99th "
+            f"percentile{ranked_by} in the {count} highest patients and at the 1st in the {count} lowest, each with "
+            "its own value."
         )
         if family == "pSCSD":
             caption += " Tumour is orange, lymphocytes are blue and stroma is grey."

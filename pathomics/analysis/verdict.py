@@ -7,9 +7,10 @@ import pandas as pd
 
 from pathomics.analysis.scores import Scores, discrimination_in
 from pathomics.cohort.patients import TRAINING
+from pathomics.core.errors import listing
 from pathomics.report.document import Report
-from pathomics.report.words import UNDEFINED, counted, interval, joined
-from pathomics.stats.roc import Estimate
+from pathomics.report.words import UNDEFINED, counted, interval, joined, p_phrase
+from pathomics.stats.intervals import Estimate
 
 #: By cohort, the main model's metrics.
 Results = Mapping[str, Mapping[str, Estimate]]
@@ -41,7 +42,11 @@ def _sentence(scores: Scores, values: Mapping[str, Estimate]) -> str:
         phrases.append(f"{min(others.values()).value:.3f} to {max(others.values()).value:.3f} in {len(others)} cohorts")
     else:
         phrases += [f"{interval(value)} in {scores.title(cohort)}" for cohort, value in others.items()]
-    model = f"The {scores.name}" + " model" * (scores.name != "ensemble") if scores.out_of_fold else scores.name
+    model = (
+        f"The {scores.name}" + " model" * (scores.name != "ensemble")
+        if scores.out_of_fold
+        else scores.name.replace("the model", "The model")
+    )
     outcome = f"{subjects.target.name} with a" if subjects.target else f"{subjects.label} with an"
     phrases[0] = phrases[0].replace(" (", " (95% CI ", 1)
     return f"{model} predicted {outcome} {scores.measure} of {joined(phrases)}."
@@ -59,11 +64,32 @@ def _doubt_sizes(report: Report, scores: Scores, results: Results) -> None:
     if small:
         report.caution(f"Estimates are imprecise: {joined(small)}.")
     groups = scores.subjects.groups
-    if len(set(groups)) < len(groups):
-        report.caution(
-            f"The {len(groups):,} patients come from {len(set(groups)):,} groups. Intervals and tests treat them as "
-            "independent, so they are too sure."
-        )
+    few = [
+        f"{scores.title(cohort)} has {counted(len(set(groups[rows])), 'group')}"
+        for cohort, rows in scores.subjects.by_cohort().items()
+        if len(set(groups[rows])) < min(rows.sum(), _FEW)
+    ]
+    if few:
+        survival = " Those of survival are too narrow with so few." if scores.subjects.endpoints else ""
+        report.caution(f"Intervals and tests rest on groups, and {joined(few)}.{survival}")
+
+
+def state_simpler_models(report: Report, scores: Scores, simpler: list[str]) -> None:
+    """Name those that score higher than the main model, whether or not the difference is beyond chance."""
+    if not simpler:
+        return
+    tests, metric = report.tables["comparisons"], "c_index" if scores.subjects.target else "auc"
+    ahead = tests[tests["other"].isin(simpler) & (tests["difference"] <= -0.0005)]
+    phrases = []
+    for cohort, own in ahead.groupby("cohort", sort=False):
+        best, *others = own.sort_values("difference", kind="stable").itertuples()
+        value = report.rows("metrics", cohort=str(cohort), model=best.other, metric=metric)["value"].item()
+        # Mixtures of the members, and the model less a part, are many and say the least.
+        names = sorted((row.other for row in others), key=lambda name: " + " in name or name.startswith("without "))
+        also = f", and also {listing(names, 5)}" if names else ""
+        phrases.append(f"in {scores.title(str(cohort))}, {best.other} with {value:.3f} ({p_phrase(best.p)}){also}")
+    if phrases:
+        report.result.append(f"A simpler model beats it: {'; '.join(phrases)}.")
 
 
 def state_result(report: Report, scores: Scores, results: Results) -> None:

@@ -20,7 +20,7 @@ _PATH_KEYS = re.compile(
 )
 _TEXT_KEYS = re.compile(r"label|target|encoder\.name|columns\.\w+")
 _LIST_KEYS = re.compile(
-    r"table_columns|positive|regions\.(classes|exclude)|nuclei\.type_map|patients|measurements|markers|covariates|categorical|scores|clinical|cohorts|timepoints|endpoints\..+"
+    r"table_columns|positive|negative|regions\.(classes|exclude)|nuclei\.type_map|patients|measurements|markers|covariates|categorical|scores|clinical|cohorts|timepoints|endpoints\..+"
 )
 #: The keys under these are the user's own, and Hydra adds new keys only with a plus.
 _OPEN_KEYS = re.compile(r"(endpoints|published|encoder\.options)(\..+)?")

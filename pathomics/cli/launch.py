@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from importlib import import_module
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -48,6 +49,23 @@ def _job_folder(out: str) -> Path:
     if re.search(r"[/\\]", name) or len(name) > _LONGEST_FOLDER_NAME:
         name = re.sub(r"[/\\]", "_", name)[:_LONGEST_FOLDER_NAME] + f"-{fingerprint(swept)[:8]}"
     return Path(out) / name
+
+
+def is_sweep() -> bool:
+    return bool(HydraConfig.get().mode == RunMode.MULTIRUN)
+
+
+def _groups(name: str) -> str:
+    """Hydra's own list would have those of every command."""
+    folder = files("pathomics.conf")
+    entries: Any = OmegaConf.create(folder.joinpath(f"{name}.yaml").read_text("utf-8")).defaults
+    lines = [
+        f"{group}: {', '.join(sorted(file.name.removesuffix('.yaml') for file in folder.joinpath(group).iterdir()))}\n"
+        for entry in entries
+        if not isinstance(entry, str)
+        for group in entry
+    ]
+    return "Groups, chosen with group=option:\n\n" + "".join(lines) if lines else ""
 
 
 def _explain(error: Exception) -> str:
@@ -126,7 +144,7 @@ def launch(name: str) -> None:
     default_out = schema.out
     try:
         if {"-h", "--help"} & set(sys.argv[1:]):
-            print(module.__doc__)
+            print(module.__doc__, _groups(name), sep="\n")
         # A command without an output folder of its own keeps no log.
         with contextlib.nullcontext(default_out) if default_out else tempfile.TemporaryDirectory() as folder:
             sys.argv[1:], logs = for_hydra(sys.argv[1:], folder)

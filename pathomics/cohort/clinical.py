@@ -81,7 +81,7 @@ class ClinicalTables:
                 return self.numbers(name, setting)
             except PathomicsError as error:
                 raise PathomicsError(f"{error} If these are categories, add categorical=[{name}].") from None
-        cells = one_spelling(["" if is_missing(cell) else _plain(cell) for cell in table.columns[column]])
+        cells = one_spelling(["" if is_missing(cell) else plain_level(cell) for cell in table.columns[column]])
         values = self._agreed(table, column, rows, cells)
         levels = sorted(set(values) - {None}, key=_level_order)
         if len(levels) > _MOST_LEVELS:
@@ -104,7 +104,7 @@ class ClinicalTables:
         return Endpoint(name, column, frame)
 
 
-def _plain(cell: str) -> str:
+def plain_level(cell: str) -> str:
     """`2.0` and `2` are one level, and so are `male.` and `male`."""
     return re.sub(r"^(-?\d+)[.,]0$", r"\1", unicodedata.normalize("NFKC", cell)).removesuffix(".")
 
@@ -117,7 +117,7 @@ def _level_order(level: str) -> tuple[float, str]:
 def _events(table: Table, column: str) -> list[int | None]:
     events: list[int | None] = []
     for row, cell in enumerate(table.columns[column]):
-        word = folded(_plain(cell.partition(":")[0]))  # cBioPortal writes 1:DECEASED
+        word = folded(plain_level(cell.partition(":")[0]))  # cBioPortal writes 1:DECEASED
         if not is_missing(cell) and word not in _EVENT | _CENSORED:
             advice = "A column coded 1/2 can be read either way. " * (word == "2")
             raise table.error(row, column, f"is not an event status. {advice}Use 1 for an event and 0 for censored.")

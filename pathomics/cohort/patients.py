@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pathomics.cohort.labels import read_labels
-from pathomics.cohort.slides import Columns, slide_rows
+from pathomics.cohort.labels import Classes, read_labels
+from pathomics.cohort.slides import Columns, SlideRow, slide_rows
 from pathomics.core.errors import MissingColumnError, PathomicsError, listing
-from pathomics.core.tables import Table, folded, read_table
+from pathomics.core.tables import Table, folded, is_missing, read_table
 from pathomics.slides.names import find_slides, slide_id
 
 log = logging.getLogger(__name__)
@@ -43,18 +43,27 @@ class Patient:
 
 @dataclass
 class Cohort:
-    """`listed` names everyone in the table, whether left out or not. `paths` are the slides' files, by id."""
+    """`listed` names everyone in the table, whether left out or not. `slides` says, by id, where each slide is."""
 
     patients: list[Patient]
     left_out: list[LeftOut] = field(default_factory=list)
     table: Table | None = None
     listed: frozenset[str] = frozenset()
-    paths: dict[str, Path] = field(default_factory=dict)
+    slides: dict[str, SlideRow] = field(default_factory=dict)
+    classes: Classes = field(default_factory=Classes)
+
+    @property
+    def paths(self) -> dict[str, Path]:
+        return {name: row.path for name, row in self.slides.items() if row.path}
+
+    def place_slide(self, name: str, path: Path) -> None:
+        name = unicodedata.normalize("NFC", name)
+        self.slides[name] = replace(self.slides.get(name, SlideRow(None, name, None, None, "")), path=path)
 
     def look_for_slides(self, pattern: str | None) -> None:
         """Those of a file, folder or glob come before the table's."""
-        if pattern:
-            self.paths |= {unicodedata.normalize("NFC", slide_id(path)): path for path in find_slides(pattern)}
+        for path in find_slides(pattern) if pattern else ():
+            self.place_slide(slide_id(path), path)
 
     @property
     def names(self) -> list[str]:
@@ -112,32 +121,59 @@ def one_spelling(cells: list[str]) -> list[str]:
     return [first.setdefault(folded(cell), cell) for cell in cells]
 
 
+def _with_columns_of(path: Path, table: Table, names: list[str], columns: Columns, label: str | None) -> Table:
+    """With the label and the roles that only a second table has, as when slides and patients have one each."""
+    other, keys, _ = read_joined_table(path, columns)
+    rows_of = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows_of[key].append(row)
+    wanted = [columns.group, columns.site, columns.batch]
+    if label and not table.find(label) and other.find(label):
+        wanted += [label, columns.cohort]
+        reasons = zip(names, columns.cells(table, "exclude"), strict=True)
+        cells = [reason if name in rows_of else f"no row in {path.name}" for name, reason in reasons]
+        table = table.with_column(table.find(columns.exclude) or columns.exclude, cells)
+    for name in wanted:
+        if not table.find(name) and (column := other.find(name)):
+            cells = ["" if is_missing(cell) else cell for cell in one_spelling(other.columns[column])]
+            table = table.with_column(
+                column, [str(agreed(other, key, rows_of.get(key, []), cells, column) or "") for key in names]
+            )
+    return table
+
+
 def read_cohort(
     path: Path,
     columns: Columns,
     *,
     label: str | None = None,
     positive: Sequence[str] = (),
+    negative: Sequence[str] = (),
+    known: Classes | None = None,
+    beside: Path | None = None,
     default_cohort: str = TRAINING,
     else_by: str | None = None,
     label_is_optional: bool = False,
 ) -> Cohort:
-    """Without `label`, outcomes are not read."""
+    """Without `label`, outcomes are not read. `beside` is a second table, and `known` a saved model's classes."""
     table, names = read_keyed_table(path, columns, else_by)
+    if beside and beside != path:
+        table = _with_columns_of(beside, table, names, columns, label)
     label = None if label and label_is_optional and not table.find(label) else label
     slides = slide_rows(table, columns)
     label_column = label and table.require(label, "Name the outcome's column with label=.")
     included = [not slide.excluded for slide in slides]
-    labels = read_labels(table.only(included), label_column, positive) if label_column else [None] * len(names)
+    labels: Sequence[int | None] = [None] * len(names)
+    classes = Classes()
+    if label_column:
+        labels, classes = read_labels(table.only(included), label_column, positive, negative, known)
     groups, cohorts, sites, batches = (
         one_spelling(columns.cells(table, role)) for role in ("group", "cohort", "site", "batch")
     )
     cohort_column = columns.find(table, "cohort")
     lists_slides = any(slide.slide_id for slide in slides)
     rows_of: dict[str, list[int]] = defaultdict(list)
-    cohort = Cohort(
-        [], table=table, listed=frozenset(names), paths={one.slide_id: one.path for one in slides if one.path}
-    )
+    cohort = Cohort([], [], table, frozenset(names), {one.slide_id: one for one in slides if one.slide_id}, classes)
     for row, (name, slide) in enumerate(zip(names, slides, strict=True)):
         if slide.excluded:
             cohort.left_out.append(LeftOut(name, slide.slide_id, f"excluded in the table: {slide.excluded}"))

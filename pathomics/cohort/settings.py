@@ -16,6 +16,7 @@ class CohortSettings:
     table: Path | None = None
     label: str | None = None
     positive: list[str] = field(default_factory=list)
+    negative: list[str] = field(default_factory=list)
     endpoints: dict[str, list[str]] = field(default_factory=dict)
     covariates: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)

@@ -1,6 +1,6 @@
 """Features from a folder of slide files, pooled by patient."""
 
-import logging
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,15 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pathomics.cohort.freshness import require_fresh
 from pathomics.cohort.patients import Cohort, LeftOut, Patient
 from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.files import fingerprint
 from pathomics.core.settings import FAMILIES, EncoderSettings
+from pathomics.slides.names import slide_id
 from pathomics.store.migration import migrated_record, migrated_settings
 from pathomics.store.reader import SlideFile
 from pathomics.store.stages import differences, mask_advice, stages_for
 from pathomics.store.summary import summarise
 
-log = logging.getLogger(__name__)
+_TCGA_BARCODE = re.compile(r"TCGA-\w\w-\w{4}(-\w{2,3}){0,3}")
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,8 @@ class FeatureFolder:
         self.files = {unicodedata.normalize("NFC", file.stem): file for file in files}
         #: For each patient who has been read.
         self.quality: dict[str, Quality] = {}
+        #: And a digest of each of their slides, with its ROI.
+        self.marks: dict[str, list[str]] = {}
 
     @classmethod
     def at(cls, path: Path) -> "FeatureFolder":
@@ -90,8 +95,24 @@ class FeatureFolder:
             raise PathomicsError(f"features={path} holds no slide files (.h5). Give the out= folder of extract.")
         return cls(path, files)
 
+    def _named(self, slide: str, cohort: Cohort) -> list[str]:
+        """An id may come with its suffix, and a TCGA barcode stands for that patient's tumour slides."""
+        if slide in self.files:
+            return [slide]
+        if (bare := slide_id(Path(slide))) in self.files:
+            if slide in cohort.slides:
+                cohort.slides.setdefault(bare, cohort.slides[slide])
+            return [bare]
+        if not _TCGA_BARCODE.fullmatch(slide):
+            return [slide]
+        # Sample types from 10 up are normal tissue.
+        beginning = re.escape(slide) + (r"-0\d" if len(slide) == len("TCGA-00-0000") else "")
+        return [name for name in self.files if re.match(beginning, name)] or [slide]
+
     def match(self, cohort: Cohort) -> None:
         """List the slides without a file, and the files without a patient."""
+        for patient in cohort.patients:
+            patient.slides = list(dict.fromkeys(own for slide in patient.slides for own in self._named(slide, cohort)))
         known = {slide for patient in cohort.patients for slide in patient.slides}
         listed = {slide for entry in cohort.left_out for slide in entry.slide.split("; ")}
         strangers = [slide for slide in self.files if slide not in known and slide not in listed]
@@ -144,27 +165,26 @@ class FeatureFolder:
 
     def read(self, cohort: Cohort, recipe: Recipe, reference: str) -> pd.DataFrame:
         """A row a patient, leaving out those with too little to describe. `reference` says where `recipe` is from."""
-        rows, reasons, owners = {}, {}, dict[str, str]()
+        rows, reasons = {}, {}
         for patient in cohort.patients:
             with self.opened(patient, recipe) as slides:
-                for slide in slides:
+                for name, slide in zip(patient.slides, slides, strict=True):
                     if changes := Recipe.of(slide, recipe.families, 0).differences(recipe):
                         raise PathomicsError(
                             f"{slide.path} was made with other weights or settings than {reference} "
                             f"({listing(changes, 4)}). Such features are not comparable: extract all slides alike."
                             + mask_advice(changes)
                         )
-                    source = str(slide.stages["mask"].inputs)
-                    if (other := owners.setdefault(source, patient.name)) != patient.name:
-                        log.warning(
-                            "Patients %s and %s have the very same slide. Check the table.", other, patient.name
-                        )
+                    if name in cohort.slides:
+                        require_fresh(slide, cohort.slides[name])
                 features = _pooled(slides, recipe.families)
                 if reason := _too_little(slides, recipe):
                     reasons[patient.name] = reason
                 else:
                     rows[patient.name] = features
                     self.quality[patient.name] = Quality.of(slides)
+                    sources = (slide.stages["mask"].inputs for slide in slides)
+                    self.marks[patient.name] = [fingerprint(one["slide"], one["roi"])[:16] for one in sources]
         cohort.leave_out(reasons)
         names = next(iter(rows.values())).index if rows else []
         return pd.DataFrame(np.array(list(rows.values())).reshape(len(rows), len(names)), list(rows), names)

@@ -11,16 +11,12 @@ from pathomics.cohort.patients import TRAINING, Cohort
 from pathomics.cohort.settings import CohortSettings
 from pathomics.core.errors import PathomicsError
 from pathomics.core.tables import folded
+from pathomics.stats.intervals import among
 
 EVERYONE, ALL_VALIDATION = "all", "all validation"
 
 
-def class_names(label: str, survival: bool = False) -> tuple[str, str]:
-    """What a prediction of 0 and of 1 is called."""
-    if survival:
-        return "low risk", "high risk"
-    is_response = any(word in folded(label) for word in ("resp", "recist")) or folded(label) in ("res", "bor", "orr")
-    return ("non-responder", "responder") if is_response else ("negative", "positive")
+RISK_CLASSES = ("low risk", "high risk")
 
 
 @dataclass(frozen=True)
@@ -71,13 +67,17 @@ class Subjects:
     def groups(self) -> NDArray[np.str_]:
         return np.array([f"group {one.group}" if one.group else f"patient {one.name}" for one in self.cohort.patients])
 
+    def groups_in(self, rows: NDArray) -> NDArray | None:
+        """As the statistics take them: None if these patients are independent."""
+        return among(self.groups, rows)
+
     @property
     def cohorts(self) -> NDArray[np.str_]:
         return self._each("cohort", str)
 
     @property
     def classes(self) -> tuple[str, str]:
-        return class_names(self.label, self.target is not None)
+        return RISK_CLASSES if self.target else self.cohort.classes.names
 
     def by_cohort(self, *, pooled: bool = False) -> dict[str, NDArray[np.bool_]]:
         """Each cohort's rows, the training cohort first. `pooled` adds the unions that differ from those."""

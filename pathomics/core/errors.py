@@ -12,6 +12,10 @@ class MissingColumnError(PathomicsError):
     """No line of a table is a header with the column that it is keyed by."""
 
 
+class DamagedFileError(PathomicsError):
+    """A slide file that can only be made again."""
+
+
 class SlideError(PathomicsError):
     """The slide is readable but cannot be analysed. `outcome` may say what was seen of it."""
 

@@ -3,26 +3,36 @@
 import csv
 import gzip
 import io
+import re
+import warnings
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from pathomics.core.errors import PathomicsError
+from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.files import sheets_of
+from pathomics.core.manifest import require_whole_run
 
 Cells = list[list[str]]
 MAX_BYTES = 1 << 30
+SHEET = "sheet "
 _DELIMITERS = ",\t;|"
 
 
-def _excel_sheets(path: Path) -> Iterator[tuple[str, Cells]]:
+def _excel_sheets(path: Path) -> list[tuple[str, Cells]]:
     import openpyxl
 
-    with path.open("rb") as file:
+    # It warns of styles and extensions, which hold no values.
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")
+        sheets = []
         for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()
             rows = [["" if cell is None else str(cell) for cell in row] for row in sheet.iter_rows(values_only=True)]
             width = max(map(len, rows), default=0)
-            yield f"sheet {sheet.title}", [row + [""] * (width - len(row)) for row in rows]
+            sheets.append((f"{SHEET}{sheet.title}", [row + [""] * (width - len(row)) for row in rows]))
+    return sheets
 
 
 def _parquet_cells(path: Path) -> Cells:
@@ -33,10 +43,21 @@ def _parquet_cells(path: Path) -> Cells:
     return [table.column_names, *map(list, zip(*columns, strict=True))]
 
 
+def _unpacked(path: Path) -> Any:
+    if path.suffix.lower() != ".zip":
+        return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+    with zipfile.ZipFile(path) as archive:
+        # macOS adds hidden twins.
+        names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.|$|__MACOSX)", name)]
+        if len(names) != 1:
+            raise ValueError(f"it holds {len(names)} files, not one")
+        return archive.open(names[0])
+
+
 def _decoded(path: Path) -> str:
     from bs4 import UnicodeDammit
 
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+    with _unpacked(path) as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise ValueError("it unpacks to more than the limit of 1 GB")
@@ -47,12 +68,14 @@ def _decoded(path: Path) -> str:
 def read_text(path: Path) -> str:
     try:
         return _decoded(path)
-    except (OSError, EOFError, ValueError) as error:
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile) as error:
         raise PathomicsError(f"{path} cannot be read: {error}. Check the path and the file.") from error
 
 
 def _delimited(path: Path, header_lines: int) -> Iterator[tuple[str, Cells]]:
     text = _decoded(path)
+    if "\0" in text[:4096]:
+        raise ValueError("it is not text")
     top = "".join(text[:1_000_000].splitlines()[:header_lines])
     for delimiter in sorted(_DELIMITERS, key=top.count, reverse=True):
         yield delimiter, list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True))
@@ -60,6 +83,8 @@ def _delimited(path: Path, header_lines: int) -> Iterator[tuple[str, Cells]]:
 
 def readings(path: Path, header_lines: int) -> Iterator[tuple[str, Cells]]:
     """Each way to read the file, the likeliest first: a delimiter or a sheet's name, and the rows that it gives."""
+    path, sheets = sheets_of(path)
+    require_whole_run(path)
     if not path.is_file():
         raise PathomicsError(f"The table {path} does not exist. Check the path.")
     suffix = path.suffix.lower()
@@ -67,7 +92,11 @@ def readings(path: Path, header_lines: int) -> Iterator[tuple[str, Cells]]:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError("it is over the limit of 1 GB")
         if suffix in (".xlsx", ".xlsm"):
-            yield from _excel_sheets(path)
+            found = {name.casefold(): (name, cells) for name, cells in _excel_sheets(path)}
+            wanted = [f"{SHEET}{name}".casefold() for name in sheets] or list(found)
+            if not found.keys() >= set(wanted):
+                raise ValueError(f"it has only {listing(name for name, _ in found.values())}")
+            yield from map(found.__getitem__, wanted)
         elif suffix == ".parquet":
             yield "", _parquet_cells(path)
         else:

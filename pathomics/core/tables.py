@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pathomics.core.errors import MissingColumnError, PathomicsError, listing
-from pathomics.core.files import write_text
-from pathomics.core.sheets import Cells, readings
+from pathomics.core.files import sheets_of, write_text
+from pathomics.core.sheets import SHEET, Cells, readings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,6 +40,7 @@ _MISSING = frozenset(
     }
     | {"missing", "unknown", "not available", "[not available]", "[not applicable]", "[unknown]", "[not evaluated]"}
 )
+_TOTAL = re.compile(r"((grand |sub ?)?totals?|sum|mean|average|median|overall)( \(.*\))?:?")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _SPACED = re.compile(r"[+-]?\d{1,3}([\s'\N{RIGHT SINGLE QUOTATION MARK}]\d{3})+([.,]\d+)?")
@@ -89,6 +90,10 @@ class Table:
     rows: list[int]
     delimiter: str
     repeated: frozenset[str]
+
+    def is_same(self, other: "Table") -> bool:
+        (path, sheets), (other_path, other_sheets) = sheets_of(self.path), sheets_of(other.path)
+        return path.samefile(other_path) and sheets == other_sheets
 
     def find(self, name: str) -> str | None:
         """The column's name as the file spells it."""
@@ -191,9 +196,46 @@ def _table_from(path: Path, cells: Cells, start: int, delimiter: str) -> Table:
     return Table(path, {name: [row[place] for row in rows] for place, name in named}, numbers, delimiter, repeated)
 
 
+def _without_totals(table: Table, key: str) -> Table:
+    """Less the sums and means that people put under a table."""
+    ids, first = (table.columns[name] for name in (table.find(key) or "", next(iter(table.columns))))
+    count = len(ids)
+    while count > 1 and _TOTAL.fullmatch(folded(ids[count - 1] or first[count - 1])):
+        count -= 1
+    return replace(
+        table, columns={name: cells[:count] for name, cells in table.columns.items()}, rows=table.rows[:count]
+    )
+
+
+def _stacked(tables: dict[str, Table], key: str) -> Table:
+    """Each sheet is a cohort, and the first is the one to train on."""
+    parts = []
+    numbers = [set(table.columns[table.find(key) or ""]) for table in tables.values()]
+    # Sheets that each count their patients from 1 do not mean the same people by it.
+    counted = all("1" in ids and all(map(str.isdecimal, ids)) for ids in numbers)
+    for place, (reading, table) in enumerate(tables.items()):
+        sheet, column = reading.removeprefix(SHEET), table.find(key) or ""
+        own = {"cohort": [sheet if place else "train"] * len(table.rows)} if not table.find("cohort") else {}
+        own |= {column: [f"{sheet}-{name}" for name in table.columns[column]]} if counted else {}
+        parts.append({folded(name): (name, cells) for name, cells in (table.columns | own).items()})
+    names = {name: own[0] for part in reversed(parts) for name, own in part.items()}
+    columns = {
+        spelling: [
+            cell
+            for part, table in zip(parts, tables.values(), strict=True)
+            for cell in (part[name][1] if name in part else [""] * len(table.rows))
+        ]
+        for name, spelling in names.items()
+    }
+    first, rows = next(iter(tables.values())), [row for table in tables.values() for row in table.rows]
+    return replace(
+        first, columns=columns, rows=rows, repeated=frozenset().union(*(table.repeated for table in tables.values()))
+    )
+
+
 def read_table(path: Path, key: str, fix: str) -> Table:
     """Read the table whose header holds the column `key`. `fix` tells the user what to do if none does."""
-    tables: dict[str, Table] = {}
+    found: dict[str, tuple[Cells, int]] = {}
     widest: list[str] = []
     for reading, cells in readings(path, _HEADER_WITHIN):
         top = cells[:_HEADER_WITHIN]
@@ -201,15 +243,29 @@ def read_table(path: Path, key: str, fix: str) -> Table:
         starts = [place for place, row in enumerate(top) if folded(key) in (folded(_clean(cell)) for cell in row)]
         if starts:
             # A title may be that one word; the header is the fuller line.
-            start = max(starts, key=lambda place: sum(map(bool, top[place])))
-            tables[reading] = _table_from(path, cells, start, reading)
-            if not reading.startswith("sheet"):
+            found[reading] = cells, max(starts, key=lambda place: sum(map(bool, top[place])))
+            if not reading.startswith(SHEET):
                 break
-    if len(tables) > 1:
-        raise PathomicsError(f"{path} has a {key} column in {listing(tables)}. Save the one you mean as its own file.")
-    if not tables:
+    sheets = sheets_of(path)[1]
+    if not found or len(found) < len(sheets):
         raise MissingColumnError(f"{path} has no column {key}; its header seems to be: {listing(widest, 15)}. {fix}")
-    return next(iter(tables.values()))
+    if not sheets:
+        found = {name: own for name, own in found.items() if not _is_dictionary(own[0], found)} or found
+    tables = {name: _without_totals(_table_from(path, *own, name), key) for name, own in found.items()}
+    if len(tables) > 1 and not sheets:
+        one, other, *_ = (name.removeprefix(SHEET) for name in tables)
+        raise PathomicsError(
+            f"{path} has a {key} column in {listing(tables)}. Choose one, as in '{path.name}#{one}'; or, if each is a "
+            f"cohort, name them with the training one first: '{path.name}#{one}+{other}'."
+        )
+    return _stacked(tables, key) if len(tables) > 1 else next(iter(tables.values()))
+
+
+def _is_dictionary(cells: Cells, sheets: dict[str, tuple[Cells, int]]) -> bool:
+    """Whether a column of this sheet lists another's header."""
+    headers = [{folded(name) for name in other[top] if name} for other, top in sheets.values() if other is not cells]
+    columns = [set(map(folded, column)) for column in zip(*cells[:2000], strict=False)] if headers else []
+    return any(len(header & column) > max(len(header) / 2, 1) for header in headers for column in columns)
 
 
 def read_matrix(path: Path) -> tuple[Table, list[str]]:

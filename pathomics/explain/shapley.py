@@ -104,14 +104,26 @@ def _member_values(member: BaseEstimator, points: NDArray, background: NDArray, 
     return np.concatenate(list(threads.stream(values_of, np.array_split(points, min(threads.count, len(points))))))
 
 
+def _values(model: Model, points: NDArray, threads: int | None) -> NDArray:
+    background, members = np.array(model.background, order="C"), model.estimator.fitted_members.values()
+    with Threads(threads) as pool:
+        return np.mean([_member_values(member, points, background, pool) for member in members], axis=0)
+
+
+def missing_importance(model: Model, selected: pd.DataFrame) -> pd.Series:
+    """For each patient, the share of the training patients' SHAP values that rests on features which they lack."""
+    if not selected.isna().any(axis=None):
+        return pd.Series(0.0, selected.index)
+    sample = np.array(model.background[:: len(model.background) // 20 + 1], order="C")
+    importance = np.abs(_values(model, sample, None)).mean(axis=0)
+    return selected.isna() @ importance / max(importance.sum(), 1e-300)
+
+
 def explain(model: Model, features: pd.DataFrame, threads: int | None = None) -> Explanation:
     """SHAP values of the score, for rows that have the model's features as columns."""
     learner, features = model.estimator, model.ordered(features)
-    points, background = learner.prepare(features), np.array(model.background, order="C")
-    with Threads(threads) as pool:
-        values = [_member_values(member, points, background, pool) for member in learner.fitted_members.values()]
     return Explanation(
-        pd.DataFrame(np.mean(values, axis=0), features.index, learner.selected_features_),
-        float(learner.score_prepared(background).mean()),
+        pd.DataFrame(_values(model, learner.prepare(features), threads), features.index, learner.selected_features_),
+        float(learner.score_prepared(np.array(model.background, order="C")).mean()),
         learner.selected_values(features),
     )

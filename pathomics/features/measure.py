@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pathomics.core.compiled import kernel
 from pathomics.core.errors import PathomicsError
+from pathomics.core.settings import NETWORK_MPP
 from pathomics.features import names
 from pathomics.features.intensity import grey_of, measure_intensity
 from pathomics.features.shape import measure_shape
@@ -30,10 +31,14 @@ def measure_objects(objects: Objects, grey: NDArray[np.float32], image_shape: tu
     return np.hstack(parts)
 
 
-def measure_nuclei(rgb_or_grey: ArrayLike, labels: ArrayLike) -> "pd.DataFrame":
+def measure_nuclei(rgb_or_grey: ArrayLike, labels: ArrayLike, mpp: float | None = None) -> "pd.DataFrame":
     """CellProfiler's 116 position-free measurements of each labelled object, indexed by label.
 
     The image is 8-bit RGB, or grey of 8 bits, 16 bits or floats in 0..1. In `labels`, 0 is the background.
+
+    Lengths and areas are in the image's own pixels. Given their size `mpp`, in microns, the image is first resampled
+    as `extract` does it, so lengths are in pixels of 0.25 µm and areas in pixels of 0.0625 µm².
+    `attrs["unit"]` says which.
     """
     import pandas as pd
 
@@ -47,9 +52,17 @@ def measure_nuclei(rgb_or_grey: ArrayLike, labels: ArrayLike) -> "pd.DataFrame":
         raise PathomicsError(
             f"Labels must be whole numbers from 0 up, not these {labels.dtype} values. Label the mask."
         )
+    if mpp is not None:
+        from pathomics.features.resampling import as_extracted
+
+        image, labels, mpp = as_extracted(image, labels, mpp)
     objects, ids = objects_of(labels)
     values = measure_objects(objects, _grey(image, objects), labels.shape)
-    return pd.DataFrame(values, pd.Index(ids, name="label"), _column_index().copy(), copy=False)
+    if mpp is not None:
+        values *= (mpp / NETWORK_MPP) ** np.array(names.LENGTH_POWERS)
+    frame = pd.DataFrame(values, pd.Index(ids, name="label"), _column_index().copy(), copy=False)
+    frame.attrs["unit"] = "pixels of the image" if mpp is None else f"pixels of {NETWORK_MPP:g} µm"
+    return frame
 
 
 @cache

@@ -46,3 +46,6 @@ def length_power(name: str) -> int:
         return 2
     lengths = ("Diameter", "Perimeter", "Length", "Radius", "IntegratedIntensityEdge_Gray", "MassDisplacement_Gray")
     return int(name.endswith(lengths))
+
+
+LENGTH_POWERS = tuple(map(length_power, MEASUREMENTS))

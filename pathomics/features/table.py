@@ -7,11 +7,9 @@ from numpy.typing import NDArray
 
 from pathomics.features.intensity import grey_of
 from pathomics.features.measure import measure_objects
-from pathomics.features.names import MEASUREMENTS, length_power
+from pathomics.features.names import LENGTH_POWERS, MEASUREMENTS
 from pathomics.nuclei.instances import Nuclei, trace_contours
 from pathomics.slides.reader import Plane
-
-_LENGTH_POWERS = np.array([length_power(name) for name in MEASUREMENTS])
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ def tabulate(nuclei: Nuclei, plane: Plane, target_mpp: float) -> NucleusTable:
         nuclei.objects.centroids() * plane.scale,
         nuclei.types,
         nuclei.confidence,
-        (measurements * (plane.mpp / target_mpp) ** _LENGTH_POWERS).astype(np.float32),
+        (measurements * (plane.mpp / target_mpp) ** np.array(LENGTH_POWERS)).astype(np.float32),
         lengths.astype(np.int32),
         ((points + 0.5) * plane.scale).astype(np.float32),
     )

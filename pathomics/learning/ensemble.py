@@ -25,7 +25,8 @@ class Ensemble(ClassifierMixin, Learner):
     member's settings, the threshold and the calibration. Missing values are allowed.
 
     Parameters:
-        members: any of "lasso", "knn", "tree" and "forest"; or one of "logistic", "elastic_net", "svm" and "boosting".
+        members: any of "lasso", "knn", "tree" and "forest"; or one of "ridge", "logistic", "elastic_net", "svm",
+            "boosting".
         selector: "lasso" or "shap".
         n_selected: the most features that are kept, or None for all.
         clip_sd: where standardised values are clipped, or None.

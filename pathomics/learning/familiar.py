@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.model_selection import GroupKFold
+from sklearn.utils.extmath import randomized_svd
 
 from pathomics.cohort.slide_features import Quality
 
@@ -13,6 +15,8 @@ from pathomics.cohort.slide_features import Quality
 _LESS_TISSUE, _LESS_SHARP, _OTHER_SCALE, _FARTHER, _BEYOND_SD = 0.5, 0.85, 1.25, 1.25, 3.0
 # No one feature may decide a family's distance, and no one training patient the limits.
 _LARGEST_SQUARE, _TAIL = 25.0, 0.01
+# Another organ can lie within every feature's range, but not in the combinations that the training tissue shows.
+_AXES, _PATIENTS_AN_AXIS, _FOLDS, _FEWEST_FOR_AXES = 20, 4, 5, 30
 
 
 def _distances(deviations: NDArray, variances: NDArray) -> NDArray:
@@ -21,16 +25,41 @@ def _distances(deviations: NDArray, variances: NDArray) -> NDArray:
     return np.sqrt(np.nansum(squares, axis=1) / np.maximum((~np.isnan(squares)).sum(axis=1), 1))
 
 
+def _standard(deviations: NDArray, variances: NDArray) -> NDArray:
+    scores = np.nan_to_num(deviations / np.sqrt(np.maximum(variances, 1e-300)))
+    return scores.clip(-(_LARGEST_SQUARE**0.5), _LARGEST_SQUARE**0.5)
+
+
+def _axes(scores: NDArray) -> NDArray:
+    count = min(_AXES, len(scores) // _PATIENTS_AN_AXIS, scores.shape[1] // 2)
+    return randomized_svd(scores, count, random_state=0)[2]
+
+
+def _residuals(scores: NDArray, axes: NDArray) -> NDArray:
+    return np.sqrt(((scores - scores @ axes.T @ axes) ** 2).mean(axis=1))
+
+
+def _pattern(scores: NDArray, groups: NDArray) -> dict:
+    """The principal axes, and how much of a new patient they may leave unexplained."""
+    if len(scores) < _FEWEST_FOR_AXES or len(np.unique(groups)) < _FOLDS:
+        return {}
+    folds = GroupKFold(_FOLDS).split(scores, groups=groups)
+    held_out = np.concatenate([_residuals(scores[new], _axes(scores[known])) for known, new in folds])
+    return {"axes": _axes(scores), "residual_limit": float(_FARTHER * np.quantile(held_out, 1 - _TAIL))}
+
+
 @dataclass(frozen=True)
 class Familiar:
-    """`ranges` has each selected feature's least, greatest and SD. `families` has means, variances and a limit."""
+    """`ranges` has each selected feature's least, greatest and SD. `families` has means, variances and limits."""
 
     ranges: dict[str, list[float]] = field(default_factory=dict)
     families: dict[str, dict] = field(default_factory=dict)
     quality: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, selected: pd.DataFrame, families: Mapping[str, pd.DataFrame], quality: list[Quality]) -> "Familiar":
+    def of(
+        cls, selected: pd.DataFrame, families: Mapping[str, pd.DataFrame], quality: list[Quality], groups: NDArray
+    ) -> "Familiar":
         """From the training patients alone."""
         ranges = {name: [float(own.min()), float(own.max()), float(own.std())] for name, own in selected.items()}
         spreads = {}
@@ -42,6 +71,7 @@ class Familiar:
             varying = np.where(variances > (1e-9 * means) ** 2, 1, np.nan)
             limit = _FARTHER * np.quantile(_distances(deviations * varying, others), 1 - _TAIL)
             spreads[family] = {"means": means * varying, "variances": variances, "limit": float(limit)}
+            spreads[family] |= _pattern(_standard((values.to_numpy() - means) * varying, variances), groups)
         table = pd.DataFrame(quality, columns=list(Quality._fields), dtype=float)
         limits = table.quantile(_TAIL).to_dict() | {"mpp": table["mpp"].min(), "coarsest_mpp": table["mpp"].max()}
         return cls(ranges, spreads, {name: float(value) for name, value in limits.items()})
@@ -75,17 +105,23 @@ class Familiar:
             name: self._of_slides(quality[name]) if self.quality and name in quality else [] for name in features.index
         }
         for family, own in self.families.items():
-            distances = _distances(features.filter(regex=f"^{family}-").to_numpy() - own["means"], own["variances"])
-            for name, distance in zip(features.index, distances, strict=True):
+            deviations = features.filter(regex=f"^{family}-").to_numpy() - own["means"]
+            distances, residuals = _distances(deviations, own["variances"]), np.zeros(len(features))
+            if "axes" in own:
+                residuals = _residuals(_standard(deviations, own["variances"]), own["axes"])
+            for name, distance, residual in zip(features.index, distances, residuals, strict=True):
                 if distance > own["limit"]:
                     found[name].append(
                         f"its {family} features are far off: {distance:.1f} SD on average, over the limit of "
                         f"{own['limit']:.1f}"
                     )
+                elif residual > own.get("residual_limit", np.inf):
+                    found[name].append(
+                        f"its {family} features combine as in no training patient, as another organ's or stain's do: "
+                        f"{residual:.2f} SD is unexplained, over the limit of {own['residual_limit']:.2f}"
+                    )
         for feature, (low, high, sd) in self.ranges.items():
             values = selected[feature]
             for name, value in values[(values < low - _BEYOND_SD * sd) | (values > high + _BEYOND_SD * sd)].items():
                 found[name].append(f"{feature} is {value:.3g}, far from the training range of {low:.3g} to {high:.3g}")
-        for name, share in selected.isna().mean(axis=1).items():
-            found[name] += [f"{share:.0%} of the model's features are missing"] * (share > 0.5)
         return found

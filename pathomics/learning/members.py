@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.decomposition import PCA
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestRegressor
-from sklearn.linear_model import Lasso, LogisticRegression
+from sklearn.linear_model import Lasso, LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
@@ -71,6 +71,11 @@ def _logistic(patients: int, seed: int) -> list[BaseEstimator]:
     return [Margin(LogisticRegression(C=strength, max_iter=1000)) for strength in (1, 0.1, 0.01)]
 
 
+def _ridge(patients: int, seed: int) -> list[BaseEstimator]:
+    # It chooses its own penalty, by leaving each patient out at no extra cost.
+    return [RidgeCV(np.logspace(-1, 6, 15))]
+
+
 def _elastic_net(patients: int, seed: int) -> list[BaseEstimator]:
     return [
         Margin(LogisticRegression(C=strength, l1_ratio=0.5, solver="saga", max_iter=500, tol=1e-3, random_state=seed))
@@ -99,6 +104,7 @@ MEMBERS: dict[str, Candidates] = {
     "forest": _forest,
     "logistic": _logistic,
     "elastic_net": _elastic_net,
+    "ridge": _ridge,
     "pca": _pca,
     "svm": _svm,
     "boosting": _boosting,

@@ -5,7 +5,7 @@ import itertools
 import json
 import warnings
 import zipfile
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -13,11 +13,14 @@ from numpy.typing import NDArray
 from sklearn.exceptions import InconsistentVersionWarning
 
 from pathomics import __version__
+from pathomics.cohort.labels import Classes, is_response
 from pathomics.cohort.slide_features import Recipe
-from pathomics.cohort.subjects import class_names
+from pathomics.cohort.subjects import RISK_CLASSES
 from pathomics.cohort.table_features import Encoding, TablePlan
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.files import replacing
+from pathomics.core.manifest import require_whole_run
+from pathomics.features.meanings import describe_feature
 from pathomics.learning.familiar import Familiar
 from pathomics.learning.learner import Learner
 from pathomics.learning.risk import RiskModel
@@ -48,6 +51,22 @@ _TRUSTED = [
 
 
 @dataclass(frozen=True)
+class StudyRecord:
+    """What a model keeps of its study. `marks` are digests by which a training patient is recognised."""
+
+    classes: Classes | None = None
+    endpoints: dict[str, list[str]] = field(default_factory=dict)
+    performance: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+    marks: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_dict(cls, values: dict) -> "StudyRecord":
+        own = values.get("classes")
+        return replace(cls(**values), classes=own and Classes(tuple(own["names"]), own["words"]))
+
+
+@dataclass(frozen=True)
 class Model:
     """`recipe` is None without slide features, and `encoding` empty without a table's. SHAP uses `background`."""
 
@@ -58,6 +77,7 @@ class Model:
     encoding: Encoding
     tables: TablePlan = field(default_factory=TablePlan)
     familiar: Familiar = field(default_factory=Familiar)
+    study: StudyRecord = field(default_factory=StudyRecord)
 
     @property
     def usual_values(self) -> dict[str, float]:
@@ -74,11 +94,32 @@ class Model:
         """What the probability is of."""
         if isinstance(self.estimator, RiskModel):
             return f"an event of {self.label} by {self.estimator.horizon:g}"
-        return "response" if self.classes[1] == "responder" else f"a positive {self.label}"
+        return "response" if self.classes[1] == "responder" else self.classes[1]
 
     @property
     def classes(self) -> tuple[str, str]:
-        return class_names(self.label, isinstance(self.estimator, RiskModel))
+        if isinstance(self.estimator, RiskModel):
+            return RISK_CLASSES
+        usual = (
+            ("non-responder", "responder")
+            if is_response(self.label)
+            else (f"{self.label} negative", f"{self.label} positive")
+        )
+        return self.study.classes.names if self.study.classes else usual
+
+    @property
+    def predicted_classes(self) -> tuple[str, str]:
+        return f"predicted {self.classes[0]}", f"predicted {self.classes[1]}"
+
+    @property
+    def cut_off(self) -> float:
+        """The probability at the threshold."""
+        return float(
+            self.estimator.calibration.predictions([self.estimator.threshold_], pd.Index([0]))["probability"][0]
+        )
+
+    def describe(self, feature: str) -> str:
+        return describe_feature(feature, self.recipe.settings) if self.recipe else ""
 
     @property
     def feature_names(self) -> list[str]:
@@ -104,6 +145,7 @@ class Model:
             "label": self.label,
             "recipe": self.recipe and asdict(self.recipe),
             "encoding": self.encoding,
+            "study": asdict(self.study),
         }
         if self.tables != TablePlan():
             description["tables"] = asdict(self.tables)
@@ -141,6 +183,7 @@ def load_model(path: str | Path) -> Model:
     from skops.io.exceptions import UntrustedTypesFoundException
 
     file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
+    require_whole_run(file)
     if not file.is_file():
         raise PathomicsError(f"There is no model at {file}. Give model= the out= folder of train.")
     try:
@@ -162,6 +205,7 @@ def load_model(path: str | Path) -> Model:
         ) from error
     recipe = description["recipe"] and Recipe(**description["recipe"]).migrated()
     tables, familiar = TablePlan(**description.get("tables", {})), Familiar(**parts.get("familiar", {}))
+    label, study = description["label"], StudyRecord.from_dict(description.get("study", {}))
     return Model(
-        parts["estimator"], parts["background"], description["label"], recipe, description["encoding"], tables, familiar
+        parts["estimator"], parts["background"], label, recipe, description["encoding"], tables, familiar, study
     )

@@ -1,4 +1,4 @@
-"""Lets jobs that share an output folder agree on who extracts a slide, without locks, which NFS may lack."""
+"""Lets jobs that share an output folder agree on who writes what, without locks, which NFS may lack."""
 
 import contextlib
 import glob
@@ -69,8 +69,17 @@ def _remove_if_abandoned(path: Path) -> None:
 
 @contextlib.contextmanager
 def claim(out: Path, slide_id: str) -> Iterator[bool]:
-    """True while this job holds the slide, False if a living one does. Clears away what a dead one left."""
-    path = out / BOOKKEEPING / f"{slide_id}.claim"
+    """`hold` for a slide. Clears away what a dead job left of it."""
+    with hold(out / BOOKKEEPING / f"{slide_id}.claim") as ours:
+        for name in (f".{glob.escape(slide_id)}.h5", f"pictures/.{glob.escape(slide_id)}.png") if ours else ():
+            for leftover in out.glob(f"{name}.{'?' * 12}{UNFINISHED_SUFFIX}"):
+                leftover.unlink(missing_ok=True)
+        yield ours
+
+
+@contextlib.contextmanager
+def hold(path: Path) -> Iterator[bool]:
+    """True while this job holds the claim at `path`, False if a living one does."""
     path.parent.mkdir(parents=True, exist_ok=True)
     signature = f"{os.getpid()} {_process_space()}"
     if not _create(path, signature):
@@ -87,9 +96,6 @@ def claim(out: Path, slide_id: str) -> Iterator[bool]:
 
     threading.Thread(target=beat, daemon=True).start()
     try:
-        for name in (f".{glob.escape(slide_id)}.h5", f"pictures/.{glob.escape(slide_id)}.png"):
-            for leftover in out.glob(f"{name}.{'?' * 12}{UNFINISHED_SUFFIX}"):
-                leftover.unlink(missing_ok=True)
         yield True
     finally:
         released.set()

@@ -121,8 +121,18 @@ class Contest:
             self.workers,
         )
 
+    def by_ridge(self) -> dict[str, pd.DataFrame]:
+        """On all features, since the other rivals see only what the model selected."""
+        own, features = self.settings.learner, self.data.features
+        if "ridge" not in self.settings.compare or own.predicts_survival or own.name == "ridge":
+            return {}
+        ridge = self._learner(list(features.columns)).set_params(members=("ridge",), n_selected=None, oversample=False)
+        scorer, folds = LearnerScorer(ridge, features.to_numpy(), self.groups), self.folds[0]
+        rounds = [Round(scorer, self.outcome, folds, everyone=True, only=fold) for fold in np.unique(folds)]
+        return {"ridge": self.frame(np.fmax.reduce(run_rounds(rounds, self.workers)))}
+
     def by_source(self) -> dict[str, pd.DataFrame]:
-        """The same learner on each family and table alone, and without each table and the slides."""
+        """The same learner on each family and table alone, and with each left out."""
         sources = self.data.sources
         if "sources" not in self.settings.compare or len(sources) < 2:
             return {}
@@ -131,8 +141,9 @@ class Contest:
         choices = {f"{name} alone": [name] for name in sources}
         if len(wholes) > 1 and len(slides) > 1:
             choices["slides alone"] = slides
-        if len(wholes) > 2:
-            choices |= {f"without {name}": [one for one in sources if one not in own] for name, own in wholes.items()}
+        for name, own in ({name: [name] for name in slides} | wholes).items():
+            if (rest := [one for one in sources if one not in own]) and rest not in choices.values():
+                choices[f"without {name}"] = rest
         scorers = [self._scorer([column for name in own for column in sources[name]]) for own in choices.values()]
         rounds = [Round(scorer, self.outcome, self.folds[0], everyone=True) for scorer in scorers]
         return dict(zip(choices, map(self.frame, run_rounds(rounds, self.workers)), strict=True))
@@ -179,12 +190,26 @@ class Contest:
         return pd.DataFrame({"score": scores}, self.data.features.index)
 
     def markers(self) -> dict[str, pd.DataFrame]:
-        """One that clearly ranks the other way round is also given reversed, or any model would seem to beat it."""
-        models = {}
+        """One that clearly ranks the other way round is also given reversed, or any model would seem to beat it.
+
+        Each fold's direction is chosen without it.
+        """
+        models, folds = {}, self.folds[0]
         for name, column in self.data.markers.items():
             models[str(name)] = self._marker(values := column.to_numpy())
-            if discrimination(self.outcome[self.training], values[self.training]).high < 0.5:
-                models[f"{name} reversed"] = self._marker(-values)
+            turned, is_clear = values.copy(), False
+            for fold in np.unique(folds):
+                held, fitted = folds == fold, self.training & (folds != fold) & ~np.isnan(values)
+                own = discrimination(self.outcome[fitted], values[fitted], self.data.subjects.groups_in(fitted))
+                is_clear |= own.high < 0.5
+                # A fold that does not reverse it mirrors it about the median, to stay on the others' scale.
+                turned[held] = (
+                    -values[held]
+                    if own.value < 0.5 or not fitted.any()
+                    else values[held] - 2 * np.median(values[fitted])
+                )
+            if is_clear:
+                models[f"{name} reversed"] = self._marker(turned)
         return models
 
     def _marker(self, values: NDArray) -> pd.DataFrame:

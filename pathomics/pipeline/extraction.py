@@ -12,6 +12,8 @@ from pathomics.core.errors import PathomicsError
 from pathomics.core.files import BOOKKEEPING, fingerprint, protect_inputs, write_text
 from pathomics.core.tables import read_table, write_table
 from pathomics.pipeline.jobs import FAILED, MASK_FILES, Outcome, Plan, SlideJob, check_jobs
+from pathomics.pipeline.output_folder import refuse_foreign
+from pathomics.pipeline.recognition import is_extractions
 from pathomics.pipeline.supervisor import Watcher, run_slides
 from pathomics.report.colours import REGION_KEY
 from pathomics.report.pages import write_page
@@ -60,10 +62,12 @@ def gather_jobs(
 
 
 def check_outputs(plan: Plan, jobs: list[SlideJob], cohort: Path | None = None) -> None:
-    """Refuse an output folder in which an input would be replaced."""
+    """Refuse an output folder in which an input, or any file that extract did not write, would be replaced."""
     names = MASK_FILES if plan.tissue_only else ("{}.h5", "pictures/{}.png")
     outputs = [RUN_TABLE, CONTACT_SHEET, *(name.format(job.slide_id) for job in jobs for name in names)]
     protect_inputs(plan.out, outputs, [cohort, *(job.path for job in jobs), *annotation_files(jobs)])
+    pages = [name for name in outputs if name.endswith((".csv", ".html", ".png"))]
+    refuse_foreign(plan.out, "extract", pages, lambda name: is_extractions(plan.out / name))
 
 
 def annotation_files(jobs: list[SlideJob]) -> list[Path]:

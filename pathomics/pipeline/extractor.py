@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from pathomics.core.devices import card_error, check_card, compute_threads
-from pathomics.core.errors import PathomicsError, SetupError, listing
+from pathomics.core.errors import DamagedFileError, PathomicsError, SetupError, listing
 from pathomics.core.files import file_digest, replacing
 from pathomics.core.settings import NETWORK_MPP, EncoderSettings, check_choice
 from pathomics.core.threads import Threads, default_threads
@@ -25,7 +25,6 @@ from pathomics.nuclei.networks import NucleusFinder, check_resolution, load_find
 from pathomics.pipeline.jobs import DONE, SKIPPED, Outcome, Plan, Progress, SlideJob
 from pathomics.pipeline.opening import open_slide, outcome_of, region_of, roi_of
 from pathomics.pipeline.reuse import (
-    file_stamp,
     keyed,
     mask_stage,
     refuse_namesake,
@@ -149,8 +148,8 @@ class Extractor:
 
     def _open_old(self, path: Path, stack: ExitStack) -> SlideFile | None:
         try:
-            return stack.enter_context(SlideFile(path)) if path.exists() else None
-        except PathomicsError:
+            return stack.enter_context(SlideFile(path)).verified() if path.exists() else None
+        except DamagedFileError:
             if self.plan.overwrite:
                 return None
             raise
@@ -206,7 +205,7 @@ class Extractor:
 
     def _write(self, path: Path, work: _Work, region: Region) -> Outcome:
         job, plane = work.job, work.plane
-        with replacing(path) as unfinished, SlideWriter(unfinished, job.slide_id, plane, file_stamp(job.path)) as new:
+        with replacing(path) as unfinished, SlideWriter(unfinished, job.slide_id, plane, job.path) as new:
             new.record(work.kept | work.wanted, self._settings_to_store(work))
             if work.old:
                 new.copy_stages(work.old, work.kept)

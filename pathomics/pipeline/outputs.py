@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from pathomics.cohort.patients import Cohort, LeftOut
-from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.errors import listing
 from pathomics.core.tables import write_table
+from pathomics.pipeline.output_folder import OutputFolder
 
 if TYPE_CHECKING:
     from pathomics.explain.shapley import Explanation
@@ -19,18 +20,20 @@ log = logging.getLogger(__name__)
 FEATURE_VALUES = "feature_values.csv"
 
 
-def protect_study(out: Path, *, and_predictions: bool = True) -> None:
-    if (out / "model.skops").exists() or (and_predictions and (out / "shap.csv").exists()):
-        raise PathomicsError(
-            f"out={out} holds a study or predictions, whose files would be replaced. Use another out=."
-        )
+def finish_report(report: "Report", results: OutputFolder, workers: int, *, quiet: bool = False) -> None:
+    """`quiet` keeps the results off the screen."""
+    report.write(results.staging, workers)
+    results.commit()
+    if not quiet:
+        announce(report)
+    log.info("Open %s. Its tables and figures are beside it.", results.out / "report.html")
 
 
-def finish_report(report: "Report", out: Path, inputs: list[Path | None], workers: int) -> None:
-    report.write(out, inputs, workers)
+def announce(report: "Report") -> None:
+    for text in report.grave:
+        log.warning("%s", text)
     for sentence in report.result:
         log.info("%s", sentence)
-    log.info("Open %s. Its tables and figures are beside it.", out / "report.html")
 
 
 def announce_left_out(cohort: Cohort) -> None:

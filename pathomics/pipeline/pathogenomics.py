@@ -19,8 +19,9 @@ from pathomics.omics.estimate import read_common_genes, read_signatures
 from pathomics.omics.expression import LOG_SCALES, Expression, read_expression
 from pathomics.omics.gene_sets import GeneSets, measured_in, read_gene_sets
 from pathomics.pipeline.genomics_settings import GenomicsSettings
-from pathomics.pipeline.outputs import FEATURE_VALUES, finish_report, protect_study
-from pathomics.report.document import Report
+from pathomics.pipeline.output_folder import output_folder
+from pathomics.pipeline.outputs import FEATURE_VALUES, finish_report
+from pathomics.report.document import PAGE, Report
 
 log = logging.getLogger(__name__)
 _CLASSES = ("predicted negative", "predicted positive")
@@ -31,7 +32,7 @@ _LEAST_TO_PERMUTE = 7
 
 def _read_predictions(path: Path, settings: GenomicsSettings) -> pd.DataFrame:
     table, names, _ = read_joined_table(path, settings.columns)
-    predicted = read_labels(table, table.require("predicted", "Give the predictions.csv of train or predict."))
+    predicted, _ = read_labels(table, table.require("predicted", "Give the predictions.csv of train or predict."))
     score = table.find("score") or table.find("probability")
     frame = pd.DataFrame(
         {"predicted": predicted, "score": table.numbers(score) if score else predicted}, names, dtype=float
@@ -122,8 +123,14 @@ def _methods(settings: GenomicsSettings, expression: Expression, genes: int, set
 
 
 def run_genomics(settings: GenomicsSettings, out: Path) -> Report:
+    inputs = [settings.predictions, settings.expression, settings.feature_values]
+    with output_folder(out, "genomics", inputs, (PAGE, "left_out.csv", "gsea.csv")) as results:
+        finish_report(report := _analyse(settings), results, settings.threads or default_threads())
+    return report
+
+
+def _analyse(settings: GenomicsSettings) -> Report:
     assert settings.predictions and settings.expression and settings.gene_sets  # noqa: PT018
-    protect_study(out)
     optional("gseapy", "omics")
     report = Report("What goes with the prediction in the transcriptome")
     workers = settings.threads or default_threads()
@@ -193,5 +200,4 @@ def run_genomics(settings: GenomicsSettings, out: Path) -> Report:
         "subtype, shows here too."
     )
     report.methods += [" ".join([_methods(settings, expression, logs.shape[1], len(sets)), *expression.notes])]
-    finish_report(report, out, [settings.predictions, settings.expression, settings.feature_values], workers)
     return report

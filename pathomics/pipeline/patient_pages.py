@@ -93,7 +93,7 @@ class PatientPages:
         shap, values = explanation.values.loc[name], explanation.features.loc[name]
         ordered, usual = shap.sort_values(key=np.abs, ascending=False, kind="stable"), self.model.usual_values
         drivers = [
-            {"name": key, "value": values[key], "usual": usual[key], "shap": own}
+            {"name": key, "value": values[key], "usual": usual[key], "shap": own, "meaning": self.model.describe(key)}
             for key, own in ordered[:LEADING].items()
         ]
         if len(ordered) > LEADING:
@@ -122,6 +122,14 @@ class PatientPages:
         )
         return facts
 
-    def write(self) -> None:
+    def write(self, validated: list[str]) -> None:
+        """`validated` is the result against these patients' outcomes, if there is one."""
         rows = [self._write_one(patient) for patient in self.cohort.patients]
-        write_page(self.out / INDEX, "predictions.html", rows=rows, model=self.model, left_out=self.cohort.left_out)
+        write_page(
+            self.out / INDEX,
+            "predictions.html",
+            rows=rows,
+            model=self.model,
+            left_out=self.cohort.left_out,
+            validated=validated,
+        )

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pathomics.cohort.patients import Cohort
+from pathomics.cohort.duplicates import row_marks
+from pathomics.cohort.patients import Cohort, LeftOut
 from pathomics.cohort.slide_features import FeatureFolder, Recipe
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.files import file_name_for
@@ -17,16 +18,20 @@ from pathomics.core.settings import ComputeSettings, ExtractionSettings
 from pathomics.core.tables import write_frame
 from pathomics.explain.shapley import Explanation, explain
 from pathomics.learning.model import Model
+from pathomics.pipeline.doubts import reasons_to_doubt
+from pathomics.pipeline.external_validation import VALIDATION_PAGE, Validation
 from pathomics.pipeline.jobs import DONE, FAILED, SKIPPED, Outcome, Plan, SlideJob
+from pathomics.pipeline.output_folder import OutputFolder
 from pathomics.pipeline.outputs import (
     FEATURE_VALUES,
+    announce,
     announce_left_out,
     feature_table,
     prediction_table,
     shap_table,
     write_left_out,
 )
-from pathomics.pipeline.patient_pages import FOLDER, INDEX, PatientPages
+from pathomics.pipeline.patient_pages import INDEX, PatientPages
 from pathomics.pipeline.study_data import without_empty_rows
 from pathomics.pipeline.table_inputs import TableInputs
 from pathomics.report.figures import save_figure
@@ -36,11 +41,6 @@ log = logging.getLogger(__name__)
 #: Beyond this many patients, figures and lines in the log are for those who are asked for.
 SHOWN_PATIENTS = 12
 TABLES = (INDEX, "predictions.csv", "shap.csv", FEATURE_VALUES, "left_out.csv")
-
-
-def pictures_in(out: Path) -> list[str]:
-    """Those that are there already, and that a run may write again."""
-    return [str(path.relative_to(out)) for name in (f"{FOLDER}/*.geojson", "figures/*.png") for path in out.glob(name)]
 
 
 def plan_like(
@@ -94,6 +94,7 @@ def extracted(plan: Plan, outcomes: list[Outcome], cohort: Cohort) -> FeatureFol
 
 def _features(model: Model, cohort: Cohort, folder: FeatureFolder | None, tables: TableInputs) -> pd.DataFrame:
     parts, plan = [], model.tables
+    tables.leave_out_unknown(cohort, model.encoding, plan, model.estimator.selected_features_)
     if folder and model.recipe:
         folder.match(cohort)
         parts.append(folder.read(cohort, model.recipe, "the model's features"))
@@ -114,48 +115,59 @@ def _show(model: Model, explanation: Explanation, row: pd.Series, out: Path) -> 
     save_figure(out / "figures", file_name_for(f"waterfall_{row['patient']}"), draw)
 
 
+def _trained_on(model: Model, features: pd.DataFrame, folder: FeatureFolder | None) -> set[str]:
+    known, rows = set(model.study.marks), row_marks(features[model.estimator.selected_features_])
+    return {
+        name
+        for name, mark in rows.items()
+        if known.intersection([mark, *(folder.marks.get(name, []) if folder else [])])
+    }
+
+
 def predict_patients(
     model: Model,
     cohort: Cohort,
     folder: FeatureFolder | None,
     tables: TableInputs,
-    out: Path,
+    results: OutputFolder,
     shown: Sequence[str] = (),
+    validation: Validation | None = None,
 ) -> pd.DataFrame:
     """Write and return the predictions. `shown` names the patients who get a figure."""
-    features = _features(model, cohort, folder, tables)
+    features, out = _features(model, cohort, folder, tables), results.staging
     announce_left_out(cohort)
-    write_left_out(out, cohort)
-    # An earlier run's results must not pass for this one's.
-    unscored = {entry.patient for entry in cohort.left_out}.difference(cohort.names)
-    for name in [*(f"{FOLDER}/{file_name_for(name)}.html" for name in unscored), *TABLES[:-1] * (not cohort.patients)]:
-        if (out / name).exists():
-            (out / name).replace(out / f"{name}.outdated")
     if not cohort.patients:
-        raise PathomicsError(f"No patient could be scored. {out / 'left_out.csv'} gives the reasons.")
+        write_left_out(out, cohort)
+        results.commit()  # an earlier run's results must not pass for this one's
+        raise PathomicsError(f"No patient could be scored. {results.out / 'left_out.csv'} gives the reasons.")
     if strangers := [name for name in shown if name not in features.index]:
         raise PathomicsError(f"patients= names {listing(strangers)}, who are not among those scored. Check the ids.")
     explanation = explain(model, features)
     predictions = prediction_table(cohort, model.predict(features))
-    reasons = model.familiar.reasons(explanation.features, features, folder.quality if folder else {})
+    reasons = reasons_to_doubt(model, cohort, features, explanation.features, folder.quality if folder else {})
     predictions["outside_training"] = [int(bool(own)) for own in reasons.values()]
     predictions["why_outside"] = ["; ".join(own) for own in reasons.values()]
     write_frame(out / "predictions.csv", predictions)
     write_frame(out / "shap.csv", shap_table(explanation))
     write_frame(out / FEATURE_VALUES, feature_table(explanation))
+    write_left_out(out, cohort)
     for name in shown or predictions.index[:SHOWN_PATIENTS]:
         _show(model, explanation, predictions.loc[name], out)
     for name in [name for name, own in reasons.items() if own][:SHOWN_PATIENTS]:
         log.warning(
             "%s lies outside the training data, so do not trust the prediction: %s.", name, "; ".join(reasons[name][:3])
         )
-    PatientPages(model, cohort, folder, explanation, predictions, reasons, out).write()
+    report = validation.report(cohort, predictions, _trained_on(model, features, folder)) if validation else None
+    if validation and report:
+        unused = dict.fromkeys([*cohort.left_out, *map(LeftOut._make, report.tables["left_out"].to_numpy())])
+        report.tables["left_out"] = pd.DataFrame(list(unused), columns=LeftOut._fields)
+        report.write(out, validation.workers, VALIDATION_PAGE)
+        announce(report)
+    elif validation:
+        log.warning("There is no validation: every patient with an outcome is unscored, or was in the training data.")
+    PatientPages(model, cohort, folder, explanation, predictions, reasons, out).write(report.result if report else [])
+    results.commit()
     more = " Choose whose figures are drawn with patients=[...]." * (len(predictions) > SHOWN_PATIENTS and not shown)
-    log.info(
-        "%d scored, %d outside the training data. Open %s.%s",
-        len(predictions),
-        predictions["outside_training"].sum(),
-        out / INDEX,
-        more,
-    )
+    outside, page = predictions["outside_training"].sum(), results.out / INDEX
+    log.info("%d scored, %d outside the training data. Open %s.%s", len(predictions), outside, page, more)
     return predictions

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pathomics.cohort.patients import TRAINING
 from pathomics.core.tables import write_frame
+from pathomics.pipeline.output_folder import output_folder
 
 RANKING = "ranking.csv"
 
@@ -34,5 +35,7 @@ def rank_runs(folders: Sequence[Path], out: Path) -> pd.DataFrame:
     table = pd.DataFrame(rows)
     table = table.sort_values([*table.columns.intersection(["auc", "c_index"]), "mean_of_repeats"], ascending=False)
     table.insert(0, "rank", range(1, len(table) + 1))
-    write_frame(out / RANKING, table)
+    with output_folder(out, "sweep") as results:
+        write_frame(results.staging / RANKING, table)
+        results.commit()
     return table

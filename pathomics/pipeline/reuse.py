@@ -7,9 +7,10 @@ from typing import Any
 import shapely
 
 from pathomics.core.errors import PathomicsError, listing
-from pathomics.core.files import file_digest, fingerprint
+from pathomics.core.files import file_digest, file_stamp
 from pathomics.core.settings import ExtractionSettings
 from pathomics.slides.reader import Slide
+from pathomics.slides.roi import roi_digest
 from pathomics.store.reader import SlideFile
 from pathomics.store.stages import Stage, differences, lineage, mask_advice
 
@@ -17,12 +18,6 @@ from pathomics.store.stages import Stage, differences, lineage, mask_advice
 def keyed(prefix: str, settings: dict[str, Any]) -> dict[str, Any]:
     """Settings under the names that a user types."""
     return {f"{prefix}.{key}": value for key, value in settings.items()}
-
-
-def file_stamp(path: Path) -> list[int]:
-    """Size, time and a digest of the place. The path itself may name a patient, so it is not kept."""
-    status = path.stat()
-    return [status.st_size, status.st_mtime_ns, int(fingerprint(str(path.resolve()))[:15], 16)]
 
 
 def refuse_namesake(old: SlideFile, mask: Stage, path: Path) -> None:
@@ -49,7 +44,7 @@ def mask_stage(
             "slide": old.stages["mask"].inputs["slide"] if old and untouched else file_digest(path),
             "companions": slide.source.identity + slide.pyramid.corrections,
             "mpp": list(slide.mpp),
-            "roi": None if roi is None else fingerprint(shapely.to_wkb(roi.normalize(), hex=True)),
+            "roi": None if roi is None else roi_digest(roi),
         },
     )
 
@@ -90,4 +85,5 @@ def set_aside_until_replaced(path: Path, stack: ExitStack) -> None:
     """A file made from another slide, ROI or mask must not pass for this one's result if the new attempt fails."""
     aside = path.with_name(f"{path.name}.outdated")
     path.replace(aside)
+    (path.parent / "pictures" / f"{path.stem}.png").unlink(missing_ok=True)
     stack.callback(lambda: aside.unlink() if path.exists() else None)

@@ -1,6 +1,7 @@
 """`train`: validate, compare, fit, explain and report."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,35 +22,48 @@ from pathomics.analysis.sites import add_pixel_sizes, add_sites, site_from_featu
 from pathomics.analysis.stability import add_permutations, add_repeats, add_selection
 from pathomics.analysis.survival import add_survival
 from pathomics.analysis.tissue import add_tissue
+from pathomics.analysis.verdict import state_simpler_models
+from pathomics.cohort.duplicates import row_marks
 from pathomics.cohort.patients import TRAINING
-from pathomics.core.files import protect_inputs
 from pathomics.core.threads import default_threads
 from pathomics.explain.shapley import Explanation, choose_background, explain
 from pathomics.learning.familiar import Familiar
 from pathomics.learning.learner import Learner
-from pathomics.learning.model import Model
+from pathomics.learning.model import MODEL_FILE, Model, StudyRecord
 from pathomics.learning.validation import Validated
 from pathomics.pipeline.contest import Contest
+from pathomics.pipeline.doubts import reasons_to_doubt
+from pathomics.pipeline.output_folder import output_folder
 from pathomics.pipeline.outputs import FEATURE_VALUES, feature_table, finish_report, prediction_table, shap_table
 from pathomics.pipeline.study_data import INTERNAL, StudyData, gather_study
 from pathomics.pipeline.study_methods import describe_study
 from pathomics.pipeline.study_settings import StudySettings
-from pathomics.report.document import Report
+from pathomics.report.document import PAGE, Report
 from pathomics.report.words import rounded
-from pathomics.stats.roc import Estimate
+from pathomics.stats.intervals import Estimate
 
 log = logging.getLogger(__name__)
-_TABLES = ("metrics.csv", "predictions.csv", "shap.csv", "folds.csv", "left_out.csv", FEATURE_VALUES)
+_FILES = (PAGE, MODEL_FILE, "metrics.csv", "predictions.csv", "shap.csv", "folds.csv", "left_out.csv", FEATURE_VALUES)
 
 
 def _final_model(learner: Learner, data: StudyData, seed: int) -> Model:
     subjects, features = data.subjects, data.features[data.subjects.cohorts == TRAINING]
     families = {name: features[data.sources[name]] for name in (data.recipe.families if data.recipe else ())}
     quality = [data.quality[name] for name in features.index if name in data.quality]
-    familiar = Familiar.of(learner.selected_values(features), families, quality)
+    groups = subjects.groups[subjects.cohorts == TRAINING]
+    familiar = Familiar.of(learner.selected_values(features), families, quality, groups)
     label = subjects.target.name if subjects.target else subjects.label
     background = choose_background(learner.prepare(features), seed)
-    return Model(learner, background, label, data.recipe, data.encoding, data.tables, familiar)
+    return Model(
+        learner,
+        background,
+        label,
+        data.recipe,
+        data.encoding,
+        data.tables,
+        familiar,
+        StudyRecord(subjects.cohort.classes),
+    )
 
 
 def _add_comparisons(
@@ -57,15 +71,17 @@ def _add_comparisons(
 ) -> Scores:
     data, members = contest.data, contest.settings.learner.members
     sources, sets = contest.by_source(), {name: contest.frame(rounds[0]) for name, rounds in by_set.items()}
-    attention, markers = contest.by_attention(), contest.markers()
-    models = validated.predictions | attention | sources | sets | markers
+    ridge, attention, markers = contest.by_ridge(), contest.by_attention(), contest.markers()
+    models = validated.predictions | ridge | attention | sources | sets | markers
     scores = Scores(data.subjects, models, True, list(markers))
     add_performance(report, scores)
+    state_simpler_models(report, scores, [name for name in list(models)[1:] if name not in attention])
     others = list(validated.predictions)[1:]
     beside = {
         "its members": [name for name in others if name in members],
         "other predictors": [
             *markers,
+            *ridge,
             *attention,
             *(name for name in others if name not in members and " + " not in name),
         ],
@@ -102,7 +118,9 @@ def _add_stability(
 
 def _add_apparent(report: Report, scores: Scores, model: Model, data: StudyData) -> None:
     training = data.subjects.cohorts == TRAINING
-    apparent = metrics_of(data.subjects.outcome[training], model.predict(data.features[training]))
+    apparent = metrics_of(
+        data.subjects.outcome[training], model.predict(data.features[training]), data.subjects.groups_in(training)
+    )
     record_metrics(report, APPARENT, scores.name, apparent)
     record_metrics(report, TRAINING, scores.name, {"threshold": Estimate(model.estimator.threshold_)})
     report.section("Performance")
@@ -119,7 +137,12 @@ def _add_expression(report: Report, contest: Contest, model: Model) -> None:
         return
     if data.gene_sets and not data.subjects.target:
         genes = sorted({gene for own in data.gene_sets.values() for gene in own})
-        add_odds_ratios(report, logs.loc[contest.training, genes], contest.outcome[contest.training])
+        add_odds_ratios(
+            report,
+            logs.loc[contest.training, genes],
+            contest.outcome[contest.training],
+            data.subjects.groups_in(contest.training),
+        )
     if normaliser := model.estimator.normaliser_:
         after = model.estimator.normalised(data.features)[:, normaliser.start + normaliser.genes_]
         batches = np.array([patient.batch for patient in data.subjects.cohort.patients])
@@ -128,7 +151,7 @@ def _add_expression(report: Report, contest: Contest, model: Model) -> None:
 
 def _add_cautions(report: Report, data: StudyData, model: Model, explanation: Explanation) -> None:
     new = data.subjects.cohorts != TRAINING
-    reasons = model.familiar.reasons(explanation.features[new], data.features[new], data.quality)
+    reasons = reasons_to_doubt(model, data.subjects.cohort, data.features[new], explanation.features[new], data.quality)
     if outside := [(name, "; ".join(own)) for name, own in reasons.items() if own]:
         report.data("outside_training", pd.DataFrame(outside, columns=["patient", "reasons"]))
         report.caution(
@@ -158,10 +181,24 @@ def _add_cautions(report: Report, data: StudyData, model: Model, explanation: Ex
         )
 
 
-def run_study(settings: StudySettings, out: Path) -> Report:
-    """Write the study's files to `out`."""
-    inputs, workers = settings.inputs, settings.threads or default_threads()
-    protect_inputs(out, _TABLES, inputs)
+def _record(report: Report, data: StudyData, settings: StudySettings, model: Model) -> StudyRecord:
+    training = data.features[data.subjects.cohorts == TRAINING]
+    marks = set(row_marks(training[model.estimator.selected_features_]).values())
+    marks.update(mark for name in training.index if data.folder for mark in data.folder.marks[name])
+    return StudyRecord(data.subjects.cohort.classes, settings.endpoints, report.result, report.cautions, sorted(marks))
+
+
+def run_study(settings: StudySettings, out: Path, *, quiet: bool = False) -> Report:
+    """Write the study's files to `out`. `quiet` keeps its results off the screen."""
+    workers = settings.threads or default_threads()
+    with output_folder(out, "train", settings.inputs, _FILES) as results:
+        report, model = _study(settings, workers)
+        model.save(results.staging)
+        finish_report(report, results, workers, quiet=quiet)
+    return report
+
+
+def _study(settings: StudySettings, workers: int) -> tuple[Report, Model]:
     data = gather_study(settings)
     subjects, features, contest = data.subjects, data.features, Contest(settings, data, workers)
     log.info("Training on %d patients with %d features", contest.training.sum(), features.shape[1])
@@ -178,11 +215,10 @@ def run_study(settings: StudySettings, out: Path) -> Report:
     _add_stability(report, contest, validated, scores, by_set)
     if subjects.endpoints:
         log.info("Fitting survival models")
-        classes = f"predicted {subjects.classes[0]}", f"predicted {subjects.classes[1]}"
-        add_survival(report, scores, [scores.name], classes, workers)
+        add_survival(report, scores, [scores.name], model.predicted_classes, workers)
     log.info("Explaining the model")
     explanation = explain(model, features, workers)
-    add_explanations(report, scores, explanation, model.estimator.threshold_, settings.patients)
+    add_explanations(report, scores, explanation, model, settings.patients)
     add_model_effects(report, model.estimator)
     _add_expression(report, contest, model)
     if settings.clusters:
@@ -198,7 +234,4 @@ def run_study(settings: StudySettings, out: Path) -> Report:
     report.data(Path(FEATURE_VALUES).stem, feature_table(explanation))
     folds = {"fold" + f"_{number}" * (number > 1): own for number, own in enumerate(contest.folds, 1)}
     report.data("folds", pd.DataFrame({"patient": features.index, **folds})[contest.training])
-    protect_inputs(out, report.files, inputs)
-    model.save(out)
-    finish_report(report, out, inputs, workers)
-    return report
+    return report, replace(model, study=_record(report, data, settings, model))

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from pathomics.cohort.clinical import ClinicalTables
+from pathomics.cohort.duplicates import refuse_duplicates, row_marks
 from pathomics.cohort.patients import TRAINING, Cohort, read_cohort
 from pathomics.cohort.slide_features import FeatureFolder, Quality, Recipe
 from pathomics.cohort.subjects import Subjects
 from pathomics.cohort.table_features import Encoding, FeatureTable, TablePlan
 from pathomics.core.errors import PathomicsError, listing
-from pathomics.core.settings import PAPER_FAMILIES
+from pathomics.core.settings import FAMILIES, PAPER_FAMILIES
 from pathomics.core.tables import folded
 from pathomics.learning.folds import set_aside
 from pathomics.omics.gene_sets import GeneSets, measured_in, read_gene_sets
@@ -103,7 +104,13 @@ def _read_patients(settings: StudySettings) -> Cohort:
     label = settings.label_column
     is_optional = bool(settings.target) and not settings.label
     cohort = read_cohort(
-        settings.cohort, settings.columns, label=label, positive=settings.positive, label_is_optional=is_optional
+        settings.cohort,
+        settings.columns,
+        label=label,
+        positive=settings.positive,
+        negative=settings.negative,
+        beside=settings.table,
+        label_is_optional=is_optional,
     )
     _check_cohorts(cohort)
     if not settings.target:
@@ -137,6 +144,10 @@ def _plan_tables(
             )
         batches = sorted({one.batch for one in cohort.patients if one.cohort == TRAINING} - {""})
         plan = replace(plan, genes=genes, scale=inputs.expression.scale, raw_counts=raw, batches=batches * raw)
+        if plan.scale == "counts" and not raw:
+            counts = inputs.expression.values.loc[training]
+            shares = counts.div(counts.sum(axis=1), axis=0).mean()
+            plan = replace(plan, library={str(gene): float(f"{share:.2g}") for gene, share in shares.items()})
     return encoding, plan
 
 
@@ -168,10 +179,16 @@ def _joined(parts: dict[str, pd.DataFrame]) -> pd.DataFrame:
 def gather_study(settings: StudySettings) -> StudyData:
     cohort = _read_patients(settings)
     table = FeatureTable(settings.table, settings.columns) if settings.table else None
+    if table:
+        table.match(cohort)
+    # Beside slide features, a table of patients that gave the label is not asked for more.
+    gave_label = (
+        table and cohort.table and table.table.find(settings.label_column) and not table.table.is_same(cohort.table)
+    )
     inputs = TableInputs.matched(
         cohort,
         settings.columns,
-        table,
+        None if gave_label and settings.features and not settings.table_columns else table,
         clinical=bool(settings.clinical),
         expression=settings.expression,
         scale=settings.expression_scale,
@@ -198,8 +215,16 @@ def gather_study(settings: StudySettings) -> StudyData:
         _split(subjects(), settings.split, settings.seed)
     sets = _gene_sets(settings, inputs)
     encoding, plan = _plan_tables(settings, inputs, cohort, sets)
-    parts |= inputs.features(cohort, encoding, plan)
+    inputs.leave_out_unknown(cohort, encoding, plan)
+    parts = {name: part.loc[cohort.names] for name, part in parts.items()} | inputs.features(cohort, encoding, plan)
     features = _joined(parts) if recipe else without_empty_rows(cohort, _joined(parts))
+    if folder:
+        refuse_duplicates({name: folder.marks[name] for name in cohort.names}, "slide", {})
+    groups = dict(zip(cohort.names, subjects().groups, strict=True))
+    for source, part in parts.items():
+        if source not in FAMILIES or source == "pMENV":  # the others can be alike for want of nuclei
+            marks = {name: [mark] for name, mark in row_marks(part.loc[cohort.names]).items()}
+            refuse_duplicates(marks, f"{source} values", groups)
     tables = clinical_tables(cohort, table)
     markers = pd.DataFrame({name: tables.numbers(name, "markers") for name in settings.markers}, features.index)
     if strangers := [name for name in settings.patients if name not in features.index]:

@@ -16,13 +16,14 @@ _MEMBERS = {
     "forest": "a random forest of 200 trees",
     "logistic": "L2-penalised logistic regression",
     "elastic_net": "elastic-net logistic regression",
+    "ridge": "ridge regression with its penalty chosen by leave-one-out error",
     "pca": "logistic regression on principal components",
     "svm": "a support vector machine with a radial kernel",
     "boosting": "gradient boosting with 100 trees",
     "cox": "Cox regression with the LASSO's penalty",
     "survival_forest": "a random survival forest of 1,000 trees with log-rank splits",
 }
-_UNTUNED = {"forest", "boosting", "survival_forest"}
+_UNTUNED = {"forest", "ridge", "boosting", "survival_forest"}
 _SELECTORS = {
     "lasso": "on the LASSO's path",
     "lasso_cox": "on the path of LASSO-Cox",
@@ -69,6 +70,8 @@ def _features(settings: StudySettings, data: StudyData) -> str:
         sentences.append(f"Counts of {len(plan.genes):,} genes were{corrected} transformed by DESeq2's VST.{kept}")
     elif plan.genes:
         sentences.append(f"{len(plan.genes):,} genes entered as {LOG_SCALES[str(plan.scale)]}.")
+    if "ridge" in settings.compare and not settings.learner.predicts_survival and settings.learner.name != "ridge":
+        sentences.append("As a baseline, ridge regression was fitted on all features, with no selection.")
     if settings.attention:
         sentences.append(
             "For comparison, a gated-attention network was trained on the patch embeddings for 20 epochs, without "

@@ -9,7 +9,7 @@ from pathomics.cohort.settings import CohortSettings
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.core.settings import SCALES, check_choice, check_families, check_range
 
-COMPARISONS = ("members", "logistic", "svm", "sources", "gene_sets", "pca")
+COMPARISONS = ("members", "ridge", "logistic", "svm", "sources", "gene_sets", "pca")
 CHANGES = ("baseline", "on_treatment", "difference", "fold_change")
 _SURVIVAL_MEMBERS, _SURVIVAL_SELECTORS = {"cox", "survival_forest"}, ("lasso_cox", "minimal_depth")
 
@@ -78,7 +78,7 @@ class StudySettings(CohortSettings):
     permutations: int = 0
     seed: int = 0
     sensitivity: float | None = None
-    compare: list[str] = field(default_factory=lambda: list(COMPARISONS[:5]))
+    compare: list[str] = field(default_factory=lambda: list(COMPARISONS[:-1]))
     attention: bool = False
     markers: list[str] = field(default_factory=list)
     patients: list[str] = field(default_factory=list)

@@ -1,7 +1,7 @@
 """Features from a table, from the cohort table's own columns and from expression, alike for `train` and `predict`."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -15,6 +15,7 @@ from pathomics.omics.expression import Expression, read_expression
 
 log = logging.getLogger(__name__)
 EXPRESSION, _BATCH = "expression", "(batch)"
+_MOST_ABSENT_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,15 @@ class TableInputs:
             )
         return cls(table, own, genes)
 
+    def leave_out_unknown(
+        self, cohort: Cohort, encoding: Encoding, plan: TablePlan, used: list[str] | None = None
+    ) -> None:
+        """Those with a category that training did not have, in the columns behind the `used` features or in any."""
+        for table, own in ((self.table, encoding), (self.clinical, plan.clinical)):
+            if table:
+                matter = (name for name in own if used is None or any(one.startswith(f"{name}=") for one in used))
+                table.leave_out_unknown(cohort, {name: own[name] for name in matter})
+
     def features(self, cohort: Cohort, encoding: Encoding, plan: TablePlan) -> dict[str, pd.DataFrame]:
         """By source. Expression comes last, where `CountNormaliser` looks for it."""
         parts: dict[str, pd.DataFrame] = {}
@@ -65,12 +75,37 @@ class TableInputs:
         return parts
 
 
+def _on_library(expression: Expression, library: dict[str, float]) -> Expression:
+    """Counts per million depend on which genes are in the sum, so those must be the training table's."""
+    present = expression.values.columns.intersection(list(library), sort=False)
+    absent = sorted(library.keys() - set(present), key=lambda gene: (-library[gene], gene))
+    if (share := sum(map(library.__getitem__, absent))) > _MOST_ABSENT_SHARE:
+        raise PathomicsError(
+            f"The expression table lacks {len(absent):,} genes ({listing(absent, 4)}) that held {share:.0%} of the "
+            "training counts, so its counts per million would be too high. Give the counts of all genes."
+        )
+    return replace(expression, values=expression.values[present])
+
+
+def unknown_batches(cohort: Cohort, plan: TablePlan) -> dict[str, list[str]]:
+    """For a model that corrects batches, why it cannot correct these patients'."""
+    return {
+        one.name: [
+            f"its sequencing batch ({one.batch or 'not given'}) was not in training, so its counts are not corrected"
+        ]
+        for one in cohort.patients
+        if plan.raw_counts and one.batch not in plan.batches and (one.batch or len(plan.batches) > 1)
+    }
+
+
 def _genes(expression: Expression, cohort: Cohort, plan: TablePlan) -> pd.DataFrame:
     if expression.scale != plan.scale:
         raise PathomicsError(
             f"The model was trained on {plan.scale} expression values, but these seem to be {expression.scale}. "
             "Give the same kind; if they are, say so with expression_scale=."
         )
+    if plan.library:
+        expression = _on_library(expression, plan.library)
     values = expression.values if plan.raw_counts else expression.logs
     if absent := [gene for gene in plan.genes if gene not in values.columns]:
         raise PathomicsError(
@@ -81,8 +116,4 @@ def _genes(expression: Expression, cohort: Cohort, plan: TablePlan) -> pd.DataFr
     if not plan.raw_counts:
         return values
     batches = pd.Index(plan.batches, dtype=object).get_indexer([one.batch for one in cohort.patients])
-    if len(plan.batches) > 1 and (strangers := int((batches < 0).sum())):
-        log.warning(
-            "%d patients are from no batch of the training cohort, so their counts are not batch-corrected.", strangers
-        )
     return pd.concat([values, pd.Series(batches, values.index, float, _BATCH)], axis=1)

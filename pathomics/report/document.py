@@ -1,26 +1,23 @@
 """A report that is put together part by part, then written as one page with its tables and figures beside it."""
 
 import base64
-import json
-import logging
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from pathomics import __version__
-from pathomics.core.files import file_digest, file_name_for, protect_inputs, write_text
+from pathomics.core.files import file_name_for
 from pathomics.core.tables import write_frame
 from pathomics.core.threads import in_processes
 from pathomics.report.figures import save_figure
 from pathomics.report.pages import write_page
 
-log = logging.getLogger(__name__)
 PAGE = "report.html"
-_WRITTEN = ".report_files.json"
 
 
 @dataclass
@@ -44,6 +41,7 @@ class Report:
     result: list[str] = field(default_factory=list)
     key_figures: pd.DataFrame | None = None
     cautions: list[str] = field(default_factory=list)
+    grave: list[str] = field(default_factory=list)
     sections: dict[str, list[Block]] = field(default_factory=dict)
     methods: list[str] = field(default_factory=list)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
@@ -55,7 +53,6 @@ class Report:
 
     def _add(self, block: Block) -> Block:
         self.sections.setdefault(self._section, []).append(block)
-        block.number = sum(one.kind == block.kind for blocks in self.sections.values() for one in blocks)
         return block
 
     def heading(self, text: str) -> None:
@@ -68,7 +65,7 @@ class Report:
         """Grave ones come first, and are logged too."""
         self.cautions.insert(0 if grave else len(self.cautions), text)
         if grave:
-            log.warning("%s", text)
+            self.grave.append(text)
 
     def data(self, name: str, frame: pd.DataFrame) -> None:
         """Add rows to `name`.csv."""
@@ -96,34 +93,18 @@ class Report:
     def figure(self, name: str, draw: Callable[[], Figure], caption: str) -> None:
         self._drawings.append((self._add(Block("figure", caption, file=file_name_for(name))), draw))
 
-    @property
-    def files(self) -> list[str]:
-        figures = [f"figures/{block.file}.{kind}" for block, _ in self._drawings for kind in ("svg", "png")]
-        return [PAGE, *(f"{name}.csv" for name in self.tables), *figures]
-
-    def write(self, out: Path, inputs: list[Path | None], workers: int) -> None:
-        files = self.files
-        protect_inputs(out, files, inputs)
+    def write(self, out: Path, workers: int, page: str = PAGE) -> None:
+        numbers = Counter[str]()
+        for block in chain(*self.sections.values()):
+            numbers[block.kind] += 1
+            block.number = numbers[block.kind]
         calls = [(out / "figures", block.file, draw) for block, draw in self._drawings]
         for (block, _), svg in zip(self._drawings, in_processes(save_figure, calls, workers), strict=True):
             block.image = base64.b64encode(svg).decode()
         for name, frame in self.tables.items():
             write_frame(out / f"{name}.csv", frame)
-        write_page(out / PAGE, PAGE, report=self, runs=_runs, version=__version__)
-        _remove_outdated(out, files, inputs)
+        write_page(out / page, PAGE, report=self, runs=_runs, version=__version__)
 
 
 def _runs(names: Iterable[str]) -> list[tuple[str, int]]:
     return [(name, len(list(run))) for name, run in groupby(names)]
-
-
-def _remove_outdated(out: Path, files: list[str], inputs: list[Path | None]) -> None:
-    """What an earlier report wrote here, and nobody has changed since, must not pass for part of this one."""
-    record = out / _WRITTEN
-    kept = {path.resolve() for path in inputs if path} | {(out / name).resolve() for name in files}
-    earlier = json.loads(record.read_text()) if record.exists() else {}
-    for path in (*out.glob("*.csv"), *out.glob("figures/*")):
-        digest = earlier.get(path.relative_to(out).as_posix())
-        if digest and path.resolve() not in kept and digest == file_digest(path):
-            path.unlink()
-    write_text(record, json.dumps({name: file_digest(out / name) for name in files}))

@@ -17,20 +17,20 @@ from pathomics.stats.survival import kaplan_meier, survival_at
 
 @dataclass(frozen=True)
 class Curves:
-    """`groups` holds each one's times and events. `note` is written in the panel."""
+    """`groups` holds each one's times, events and patients' groups. `note` is written over the panel."""
 
-    groups: dict[str, tuple[NDArray, NDArray]]
+    groups: dict[str, tuple[NDArray, NDArray, NDArray | None]]
     note: str
 
 
 def _draw_curves(axes: Axes, table: Axes, curves: Curves, unit: str) -> None:
-    longest = max((times.max() for times, _ in curves.groups.values() if len(times)), default=0) or 1
+    longest = max((times.max() for times, *_ in curves.groups.values() if len(times)), default=0) or 1
     locator = MaxNLocator(6, steps=[1, 1.2, 2, 3, 6, 10] if "month" in unit else [1, 2, 5, 10], integer=longest > 5)
     ticks = [tick for tick in locator.tick_values(0, longest) if 0 <= tick <= longest]
-    for row, (name, (times, events)) in enumerate(curves.groups.items()):
+    for row, (name, (times, events, shared)) in enumerate(curves.groups.items()):
         style: dict = LINES[row] | {"linewidth": 1.3}
         if len(times):
-            curve = kaplan_meier(times, events)
+            curve = kaplan_meier(times, events, shared)
             steps = np.concatenate([[0], curve["time"], [times.max()]])
             value, low, high = (np.pad(np.append(1, curve[key]), (0, 1), "edge") for key in ("survival", "low", "high"))
             axes.step(steps, value, where="post", label=" " + wrapped(name, 30), **style)
@@ -41,7 +41,6 @@ def _draw_curves(axes: Axes, table: Axes, curves: Curves, unit: str) -> None:
             table.text(
                 tick, row, str((times >= tick).sum()), ha="center", va="center", fontsize=8, color=style["color"]
             )
-    axes.legend(title=curves.note, fontsize=8, title_fontsize=8, loc="best", alignment="left")
     axes.set(
         xlim=(-0.05 * longest, 1.03 * longest), ylim=(0, 1.03), xticks=ticks, xlabel=unit, ylabel="event-free share"
     )
@@ -57,8 +56,11 @@ def kaplan_meier_panels(cohorts: Mapping[str, Curves], unit: str) -> Figure:
     grid = figure.add_gridspec(2 * rows, columns, height_ratios=[7, 1.5] * rows)
     for place, (title, curves) in enumerate(cohorts.items()):
         row, column = divmod(place, columns)
-        axes = figure.add_subplot(grid[2 * row, column], title=wrapped(title))
+        axes = figure.add_subplot(grid[2 * row, column], title=f"{wrapped(title)}\n{curves.note}".strip())
         _draw_curves(axes, figure.add_subplot(grid[2 * row + 1, column]), curves, unit)
+    # Below the panels, since no corner is free of the bands in every cohort.
+    lines = {line.get_label(): line for axes in figure.axes for line in axes.get_legend_handles_labels()[0]}
+    figure.legend(handles=list(lines.values()), loc="outside lower center", ncols=2, fontsize=8)
     return figure
 
 

@@ -121,8 +121,7 @@ def view_of(file: SlideFile, path: Path | None) -> Iterator[TissueView]:
         slide = None
         if path and path.exists() and (path.is_dir() or path.stat().st_size == attributes["file_stamp"][0]):
             try:
-                mpp = file.mpp if attributes["mpp_source"] == "setting" else None
-                slide = stack.enter_context(Slide.open(path, mpp, icc=file.settings["icc"]))
+                slide = stack.enter_context(Slide.open(path, file.given_mpp, icc=file.settings["icc"]))
             except PathomicsError as error:
                 log.warning("No close-ups: %s", error)
         yield TissueView(file, slide)

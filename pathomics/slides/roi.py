@@ -11,6 +11,7 @@ from shapely import MultiPolygon
 from shapely.affinity import affine_transform
 
 from pathomics.core.errors import PathomicsError, listing
+from pathomics.core.files import fingerprint
 from pathomics.core.settings import RegionSettings
 from pathomics.core.tables import folded
 from pathomics.slides.annotations import Annotations, Outline, read_annotations
@@ -123,3 +124,7 @@ def load_roi(path: Path, slide_id: str, slide_path: Path, slide: Slide, settings
             region, lambda points: points + np.array([slide.source.bounds.x, slide.source.bounds.y])
         )
     return region
+
+
+def roi_digest(roi: MultiPolygon) -> str:
+    return fingerprint(shapely.to_wkb(roi.normalize(), hex=True))

@@ -6,7 +6,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import optimize, special
 
 from pathomics.stats.classes import proportion
-from pathomics.stats.roc import Estimate, share_with_interval
+from pathomics.stats.intervals import Estimate, among, quantile_for, score_interval, variance_from
+from pathomics.stats.odds import logistic_term
 
 # A score that ranks no better than chance gets an almost flat curve, never a falling one.
 _LEAST_SLOPE = 1e-3
@@ -28,17 +29,32 @@ def fit_platt(labels: ArrayLike, scores: ArrayLike, weights: ArrayLike = 1.0) ->
     return float(slope), float(intercept)
 
 
-def brier(labels: ArrayLike, probabilities: ArrayLike) -> Estimate:
-    errors = (np.asarray(probabilities, float) - np.asarray(labels, float)) ** 2
-    return share_with_interval(errors.mean(), errors.var(ddof=1) / len(errors) if len(errors) > 1 else np.nan)
+def brier(labels: ArrayLike, probabilities: ArrayLike, groups: NDArray | None = None) -> Estimate:
+    chances = np.asarray(probabilities, float)
+    errors = (chances - np.asarray(labels, float)) ** 2
+    value, count = float(errors.mean()), len(errors)
+    if not (variance := variance_from((errors - value) / count, groups)) > 0:
+        return Estimate(value)
+    # A small cohort may lack the rare confident mistakes that its own probabilities expect.
+    expected = (chances * (1 - chances) * (1 - 2 * chances) ** 2).mean() / count
+    scale = max(variance, expected * max(variance * count / errors.var(ddof=1), 1)) / (value * (1 - value))
+    return score_interval(value, lambda true: scale * true * (1 - true), quantile_for(groups))
 
 
-def calibration_curve(labels: NDArray, probabilities: NDArray) -> pd.DataFrame:
+def calibration_line(labels: NDArray, probabilities: NDArray, groups: NDArray | None = None) -> dict[str, Estimate]:
+    """The slope of the outcome on the log-odds, ideally 1; and the intercept at a slope of 1, ideally 0."""
+    logits = special.logit(np.clip(probabilities, 1e-6, 1 - 1e-6))
+    slope, _ = logistic_term(labels, logits, groups)
+    intercept, _ = logistic_term(labels, None, groups, offset=logits)
+    return {"calibration_slope": slope, "calibration_intercept": intercept}
+
+
+def calibration_curve(labels: NDArray, probabilities: NDArray, groups: NDArray | None = None) -> pd.DataFrame:
     """Observed against predicted, in 3 to 10 bins of about equal size. Equal probabilities share a bin."""
     edges = np.quantile(probabilities, np.linspace(0, 1, min(max(len(labels) // 30, 3), 10) + 1)[1:-1])
     bins = np.searchsorted(edges, probabilities)
     rows = [
-        (inside.sum(), probabilities[inside].mean(), *proportion(int(labels[inside].sum()), int(inside.sum())))
+        (inside.sum(), probabilities[inside].mean(), *proportion(labels[inside], among(groups, inside)))
         for inside in (bins == number for number in np.unique(bins))
     ]
     return pd.DataFrame(rows, columns=["patients", "predicted", "observed", "low", "high"])

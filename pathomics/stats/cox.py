@@ -1,14 +1,16 @@
-"""Cox models with Efron's ties, on numbers and categories, and the score test of proportional hazards."""
+"""Cox models with Efron's ties, on numbers and categories, and the score test of proportional hazards.
+
+With groups, variances are Lin and Wei's robust ones, as from R's `coxph(cluster=)`.
+"""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import optimize, stats
 
-from pathomics.stats.roc import Z_95
+from pathomics.stats.intervals import Z_95, ChiSquared, group_sums, score_test
 from pathomics.stats.survival import kaplan_meier, survival_at
 
 # In standard deviations of a covariate. Only a coefficient on its way to infinity has so large an error.
@@ -17,16 +19,6 @@ _LARGEST_ERROR = 30.0
 
 class NotFittedError(Exception):
     """The data do not allow this model. The message says why."""
-
-
-class ChiSquared(NamedTuple):
-    statistic: float
-    df: int
-    p: float
-
-    @classmethod
-    def of(cls, statistic: float, df: int) -> "ChiSquared":
-        return cls(float(statistic), df, float(stats.chi2.sf(statistic, df))) if df > 0 else cls(np.nan, 0, np.nan)
 
 
 @dataclass(frozen=True)
@@ -40,11 +32,17 @@ class CoxFit:
     times: NDArray
     events: NDArray
     strata: NDArray
+    groups: NDArray | None
+    covariance: NDArray
 
     def gain_over(self, smaller: "CoxFit") -> ChiSquared:
-        """The likelihood-ratio test against a model nested in this one, on the same patients."""
-        gain = max(2 * (self.log_likelihood - smaller.log_likelihood), 0)
-        return ChiSquared.of(gain, len(self.coefficients) - len(smaller.coefficients))
+        """Against a model nested in this one, on the same patients: by likelihood ratio or, with groups, by Wald."""
+        freedom = len(self.coefficients) - len(smaller.coefficients)
+        if self.groups is None:
+            return ChiSquared.of(max(2 * (self.log_likelihood - smaller.log_likelihood), 0), freedom)
+        added = ~self.terms.loc[self.design.columns, "term"].isin(smaller.terms["term"]).to_numpy()
+        values = self.coefficients[added]
+        return ChiSquared.of(values @ np.linalg.lstsq(self.covariance[np.ix_(added, added)], values)[0], freedom)
 
 
 def _expand(covariates: pd.DataFrame) -> tuple[pd.DataFrame, list[NDArray]]:
@@ -75,7 +73,50 @@ def _independent(columns: list[NDArray], strata: NDArray) -> list[int]:
     return kept
 
 
-def fit_cox(times: NDArray, events: NDArray, covariates: pd.DataFrame, strata: NDArray | None = None) -> CoxFit:
+def score_residuals(
+    times: NDArray,
+    events: NDArray,
+    strata: NDArray,
+    design: NDArray,
+    coefficients: NDArray,
+    clock: NDArray | None = None,
+) -> NDArray:
+    """Each patient's part of the score. With `clock`, that of each moment is weighted by its value then."""
+    risks, residuals = np.exp(design @ coefficients), np.zeros_like(design)
+    for stratum in np.unique(strata):
+        rows = np.flatnonzero(strata == stratum)
+        rows = rows[np.argsort(times[rows])]
+        weighted = risks[rows, None] * np.column_stack([np.ones(len(rows)), design[rows]])
+        at_risk, passed = np.cumsum(weighted[::-1], axis=0)[::-1], np.zeros(weighted.shape[1])
+        for tied in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(times[rows])) + 1):
+            failing = tied[events[rows[tied]] == 1]
+            own = np.tile(passed, (len(tied), 1))
+            if len(failing):
+                # By Efron, those who fail together leave a share at a time.
+                gone, weight = np.arange(len(failing)) / len(failing), 1 if clock is None else clock[rows[tied[0]]]
+                sums = at_risk[tied[0]] - gone[:, None] * weighted[failing].sum(axis=0)
+                steps = weight * sums / sums[:, :1] ** 2
+                residuals[rows[failing]] = weight * (design[rows[failing]] - (sums[:, 1:] / sums[:, :1]).mean(axis=0))
+                own += np.where((events[rows[tied]] == 1)[:, None], (1 - gone) @ steps, steps.sum(axis=0))
+                passed = passed + steps.sum(axis=0)
+            residuals[rows[tied]] -= risks[rows[tied], None] * (design[rows[tied]] * own[:, :1] - own[:, 1:])
+    return residuals
+
+
+def robust_log_rank(times: NDArray, events: NDArray, arms: NDArray, strata: NDArray, groups: NDArray) -> ChiSquared:
+    design = (arms[:, None] == np.unique(arms)[1:]).astype(float)
+    if not design.size or not events.any():
+        return ChiSquared.of(np.nan, 0)
+    return score_test(score_residuals(times, events, strata, design, np.zeros(design.shape[1])), groups)
+
+
+def fit_cox(
+    times: NDArray,
+    events: NDArray,
+    covariates: pd.DataFrame,
+    strata: NDArray | None = None,
+    groups: NDArray | None = None,
+) -> CoxFit:
     """No value may be missing. A term that cannot be estimated has a `note`, and the others stand."""
     from statsmodels.duration.hazard_regression import PHReg
 
@@ -103,12 +144,17 @@ def fit_cox(times: NDArray, events: NDArray, covariates: pd.DataFrame, strata: N
                 method="trust-exact",
                 options={"gtol": 1e-5, "maxiter": 60},
             )
-            errors = np.sqrt(np.diag(np.linalg.inv(best.hess)))
+            errors = np.sqrt(np.diag(covariance := np.linalg.inv(best.hess)))
         except (np.linalg.LinAlgError, ValueError):
             raise NotFittedError("the likelihood has no single maximum") from None
     finite = errors < _LARGEST_ERROR
     if not finite.any() or not np.abs(best.jac).max() < 1e-3:
         raise NotFittedError("no finite estimate, as when one group has no events")
+    if groups is not None:
+        if len(np.unique(groups)) <= len(kept):
+            raise NotFittedError(f"{len(kept)} parameters but only {len(np.unique(groups))} groups")
+        effects = group_sums(score_residuals(times, events, strata, design, best.x) @ covariance, groups)
+        errors = np.sqrt(np.diag(covariance := effects.T @ effects))
     coefficient, error = np.full((2, len(terms)), np.nan)
     coefficient[kept], error[kept] = np.where(finite, best.x, np.nan) / scale, errors / scale
     notes = np.full(len(terms), "constant, or determined by the other terms", object)
@@ -116,7 +162,9 @@ def fit_cox(times: NDArray, events: NDArray, covariates: pd.DataFrame, strata: N
     with np.errstate(over="ignore"):  # a ratio for one unit of a very small quantity
         ratio, low, high = np.exp(coefficient + np.outer([0, -Z_95, Z_95], error))
     terms = terms.assign(hr=ratio, low=low, high=high, p=2 * stats.norm.sf(np.abs(coefficient / error)), note=notes)
-    return CoxFit(terms, -best.fun, pd.DataFrame(design, columns=kept), best.x, times, events, strata)
+    return CoxFit(
+        terms, -best.fun, pd.DataFrame(design, columns=kept), best.x, times, events, strata, groups, covariance
+    )
 
 
 def _score_and_information(fit: CoxFit, clock: NDArray) -> tuple[NDArray, NDArray]:
@@ -146,12 +194,21 @@ def _score_and_information(fit: CoxFit, clock: NDArray) -> tuple[NDArray, NDArra
 def check_proportional_hazards(fit: CoxFit) -> dict[str, ChiSquared]:
     """By covariate and `all terms`: R's cox.zph, with time on the Kaplan-Meier scale. The libraries approximate it."""
     clock = 1 - survival_at(kaplan_meier(fit.times, fit.events), fit.times, just_before=True)
-    score, information = _score_and_information(fit, clock - clock[fit.events == 1].mean())
+    clock -= clock[fit.events == 1].mean()
+    score, information = _score_and_information(fit, clock)
+    if fit.groups is not None:
+        data = (fit.times, fit.events, fit.strata, fit.design.to_numpy(), fit.coefficients)
+        residuals = np.hstack([score_residuals(*data), score_residuals(*data, clock)])
     terms = fit.terms.loc[fit.design.columns]
     usable, owners = (terms["note"] == "").to_numpy(), terms["covariate"].to_numpy()
     choices = {name: usable & (owners == name) for name in dict.fromkeys(owners[usable])} | {"all terms": usable}
     tests = {}
     for name, chosen in choices.items():
+        if fit.groups is not None:
+            fitted, tested = np.flatnonzero(usable), len(usable) + np.flatnonzero(chosen)
+            explained = np.linalg.lstsq(information[np.ix_(fitted, fitted)], information[np.ix_(fitted, tested)])[0]
+            tests[name] = score_test(residuals[:, tested] - residuals[:, fitted] @ explained, fit.groups)
+            continue
         rows = np.concatenate([usable, chosen])
         statistic = score[rows] @ np.linalg.lstsq(information[np.ix_(rows, rows)], score[rows])[0]
         tests[name] = ChiSquared.of(statistic, int(chosen.sum()))

@@ -1,23 +1,44 @@
-"""Odds ratios of single features."""
+"""Logistic regression on one value."""
 
 import warnings
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pathomics.stats.roc import Estimate
+from pathomics.stats.intervals import Estimate, among, paired_test, variance_from
 
 
-def odds_ratio(labels: NDArray, values: NDArray) -> tuple[Estimate, float]:
-    """For one unit, with Wald's interval and p. There is none when the values part the classes completely."""
+def logistic_term(
+    labels: NDArray, values: NDArray | None, groups: NDArray | None = None, offset: NDArray | None = None
+) -> tuple[Estimate, float]:
+    """The slope, or without `values` the intercept, with Wald's interval and p. There is none if the classes part."""
     from statsmodels.discrete.discrete_model import Logit
 
-    labels, values = labels[~np.isnan(values)], values[~np.isnan(values)]
-    sides = values[labels == 0], values[labels == 1]
-    if not all(map(len, sides)) or max(map(np.min, sides)) >= min(map(np.max, sides)):
+    design, count = np.ones((len(labels), 1)), np.inf if groups is None else len(np.unique(groups))
+    sides = [design[labels == side] if values is None else values[labels == side] for side in (0, 1)]
+    if not all(map(len, sides)) or count < 2:
         return Estimate(np.nan), np.nan
-    with warnings.catch_warnings(action="ignore"):  # an overflow on the way, or in a very wide interval
-        fit = Logit(labels, np.column_stack([values - values.mean(), np.ones(len(values))])).fit(
-            disp=False, maxiter=100
-        )
-        return Estimate(*np.exp([fit.params[0], *fit.conf_int()[0]]).tolist()), float(fit.pvalues[0])
+    if values is not None:
+        if max(map(np.min, sides)) >= min(map(np.max, sides)):
+            return Estimate(np.nan), np.nan
+        design = np.column_stack([values - values.mean(), design])
+    with warnings.catch_warnings(action="ignore"):  # an overflow on the way
+        # Newton's steps overshoot from a start that is far off, as an offset makes it.
+        model = Logit(labels, design, offset=offset)
+        start = None if offset is None else model.fit(method="bfgs", disp=False).params
+        try:
+            fit = model.fit(start, disp=False, maxiter=100)
+        except np.linalg.LinAlgError:
+            return Estimate(np.nan), np.nan
+        variance = fit.bse[0] ** 2
+        if groups is not None:  # the robust variance of a few groups is often too small, so the plain one is its floor
+            variance = max(variance, variance_from(model.score_obs(fit.params) @ fit.cov_params()[0], groups))
+        return paired_test(fit.params[0], variance, count - 1)
+
+
+def odds_ratio(labels: NDArray, values: NDArray, groups: NDArray | None = None) -> tuple[Estimate, float]:
+    """For one unit."""
+    known = ~np.isnan(values)
+    slope, p = logistic_term(labels[known], values[known], among(groups, known))
+    with np.errstate(over="ignore"):  # in a very wide interval
+        return Estimate(*np.exp(slope).tolist()), p

@@ -1,33 +1,35 @@
-"""The area under the ROC curve with DeLong's variance, and thresholds. A higher score means the positive class."""
-
-from typing import NamedTuple
+"""The area under the ROC curve, and thresholds. A higher score means the positive class."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
 
-Z_95 = 1.959963984540054
+from pathomics.stats.intervals import (
+    Estimate,
+    group_sums,
+    paired_test,
+    quantile_for,
+    score_interval,
+    share_with_interval,
+)
+
+# How many misplaced patients' worth of trust the model's variance gets, beside the observed one.
+_PRIOR_PATIENTS = 12
+#: In cross-validation each pair of patients meets twice, once with each on the training side.
+OUT_OF_FOLD_VARIANCE = 2.0
 
 
-class Estimate(NamedTuple):
-    """A value with its 95% interval; NaN where it is undefined."""
-
-    value: float
-    low: float = np.nan
-    high: float = np.nan
-
-
-def share_with_interval(value: float, variance: float) -> Estimate:
-    reach = Z_95 * np.sqrt(variance)
-    return Estimate(float(value), *np.clip([value - reach, value + reach], 0, 1).tolist())
+def _ranks(values: ArrayLike) -> NDArray:
+    """Ties share their mean rank."""
+    ordered = np.sort(values)
+    return (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right") + 1) / 2
 
 
 def _placements(labels: ArrayLike, scores: ArrayLike) -> tuple[NDArray, NDArray]:
     """For each positive, the share of negatives below it; for each negative, of positives above it. Ties count half."""
     positive, values = np.asarray(labels, bool), np.asarray(scores, float)
-    ranks = stats.rankdata(values)
-    below = (ranks[positive] - stats.rankdata(values[positive])) / (~positive).sum()
-    above = 1 - (ranks[~positive] - stats.rankdata(values[~positive])) / positive.sum()
+    ranks = _ranks(values)
+    below = (ranks[positive] - _ranks(values[positive])) / (~positive).sum()
+    above = 1 - (ranks[~positive] - _ranks(values[~positive])) / positive.sum()
     return below, above
 
 
@@ -39,42 +41,115 @@ def has_both_classes(labels: ArrayLike) -> bool:
     return len(np.unique(labels)) == 2
 
 
-def auc(labels: ArrayLike, scores: ArrayLike) -> Estimate:
+def delong(labels: ArrayLike, scores: ArrayLike) -> Estimate:
+    """As R's pROC gives it. The interval is too narrow for few patients, a high AUC or groups."""
     if not has_both_classes(labels):
         return Estimate(np.nan)
     placements = _placements(labels, scores)
     return share_with_interval(placements[0].mean(), _variance(*placements))
 
 
-def stratified_auc(labels: ArrayLike, scores: ArrayLike, strata: ArrayLike) -> Estimate:
-    """Over the pairs of a positive and a negative that share a stratum."""
-    labels, scores, strata = np.asarray(labels), np.asarray(scores), np.asarray(strata)
-    rows = []
-    for inside in (strata == stratum for stratum in np.unique(strata)):
-        if has_both_classes(labels[inside]):
-            sides = _placements(labels[inside], scores[inside])
-            # A lone patient's placement has no sample variance; under chance it is uniform.
-            variance = sum(side.var(ddof=1) / len(side) if len(side) > 1 else 1 / 12 for side in sides)
-            rows.append((len(sides[0]) * len(sides[1]), sides[0].mean(), variance))
-    if not rows:
-        return Estimate(np.nan)
-    pairs, values, variances = np.array(rows).T
-    return share_with_interval(pairs @ values / pairs.sum(), pairs**2 @ variances / pairs.sum() ** 2)
-
-
-def paired_test(difference: float, variance: float) -> tuple[Estimate, float]:
-    """A difference with its interval, and its two-sided p."""
-    error = np.sqrt(variance)
-    p = 2 * stats.norm.sf(abs(difference) / error) if error > 0 else 1.0 if difference == 0 else np.nan
-    return Estimate(float(difference), difference - Z_95 * error, difference + Z_95 * error), float(p)
-
-
-def compare_aucs(labels: ArrayLike, scores: ArrayLike, others: ArrayLike) -> tuple[Estimate, float]:
-    """DeLong's test for two scores of the same patients."""
+def delong_test(labels: ArrayLike, scores: ArrayLike, others: ArrayLike) -> tuple[Estimate, float]:
+    """For two scores of the same patients."""
     if not has_both_classes(labels):
         return Estimate(np.nan), np.nan
     changes = [one - other for one, other in zip(_placements(labels, scores), _placements(labels, others), strict=True)]
     return paired_test(changes[0].mean(), _variance(*changes))
+
+
+def _effects(positive: NDArray, sides: tuple[NDArray, ...], groups: NDArray | None) -> NDArray:
+    """Each patient's effect on the mean placement. By group, their squares sum to Obuchowski's (1997) variance."""
+    effects = np.zeros(len(positive))
+    for rows, side in zip((positive, ~positive), sides, strict=True):
+        count = len(side) if groups is None else len(np.unique(groups[rows]))
+        effects[rows] = (side - side.mean()) / len(side) * np.sqrt(count / max(count - 1, 1))
+    return effects
+
+
+def _squared(effects: NDArray, groups: NDArray | None) -> float:
+    return float((group_sums(effects, groups) ** 2).sum())
+
+
+def _design_effect(positive: NDArray, scores: NDArray, groups: NDArray | None) -> float:
+    """By how much groups multiply the variance, from ranks within each class, which vary even at an AUC of 1."""
+    if groups is None:
+        return 1.0
+    ranks = [_ranks(scores[rows]) / rows.sum() for rows in (positive, ~positive)]
+    effects = _effects(positive, (ranks[0], -ranks[1]), groups)
+    apart = _squared(_effects(positive, (ranks[0], -ranks[1]), None), None)
+    fewest = min(len(np.unique(groups[rows])) for rows in (positive, ~positive))
+    most = max(_squared(rows * 1.0, groups) / rows.sum() for rows in (positive, ~positive))
+    # A few groups say little of how alike their members are, so they are taken as partly the same patient.
+    return ((_squared(effects, groups) / apart if apart else most) * (fewest - 1) + most) / fewest
+
+
+def shared_training(value: float, variance: float) -> float:
+    """By how much cross-validation multiplies an AUC's variance: fully near chance, and less as the signal grows."""
+    signal = max(value - 0.5, 0) ** 2 / variance if variance > 0 else np.inf
+    return 1 + (OUT_OF_FOLD_VARIANCE - 1) / (1 + signal / 50)
+
+
+def auc(labels: ArrayLike, scores: ArrayLike, groups: NDArray | None = None, *, out_of_fold: bool = False) -> Estimate:
+    """With Newcombe's (2006) score interval, whose model variance is scaled towards the observed one."""
+    if not has_both_classes(labels):
+        return Estimate(np.nan)
+    positive, sides = np.asarray(labels, bool), _placements(labels, scores)
+    value, pairs, half = float(sides[0].mean()), len(sides[0]) * len(sides[1]), len(positive) / 2
+
+    def modelled(true: float) -> float:
+        return true * (1 - true) * (1 + (half - 1) * ((1 - true) / (2 - true) + true / (1 + true))) / pairs
+
+    design = _design_effect(positive, np.asarray(scores, float), groups)
+    trust = 4 * value * (1 - value) * min(map(len, sides)) / max(design, 1)
+    observed = _squared(_effects(positive, sides, groups), groups) / modelled(value) if trust else 0
+    scale = (trust * observed + _PRIOR_PATIENTS * design) / (trust + _PRIOR_PATIENTS)
+    scale *= shared_training(value, scale * modelled(value)) if out_of_fold else 1
+    return score_interval(value, lambda true: scale * modelled(true), quantile_for(groups))
+
+
+def stratified_auc(labels: ArrayLike, scores: ArrayLike, strata: ArrayLike, groups: NDArray | None = None) -> Estimate:
+    """Over the pairs of a positive and a negative that share a stratum."""
+    positive, scores, strata = np.asarray(labels, bool), np.asarray(scores), np.asarray(strata)
+    effects, pairs, right, lone = np.zeros(len(positive)), 0, 0.0, 0.0
+    for inside in (strata == stratum for stratum in np.unique(strata)):
+        if has_both_classes(positive[inside]):
+            sides = _placements(positive[inside], scores[inside])
+            own, within = len(sides[0]) * len(sides[1]), None if groups is None else groups[inside]
+            effects[inside] = own * _effects(positive[inside], sides, within)
+            pairs, right = pairs + own, right + own * sides[0].mean()
+            # A lone patient's placement has no sample variance; under chance it is uniform.
+            lone += own**2 * sum(len(side) == 1 for side in sides) / 12
+    if not pairs:
+        return Estimate(np.nan)
+    value, variance = right / pairs, (_squared(effects, groups) + lone) / pairs**2
+    # As a proportion of so many trials, which at 0 or 1 are the patients of the smaller class.
+    trials = (
+        value * (1 - value) / variance if 0 < value < 1 and variance else min(pairs, positive.sum(), (~positive).sum())
+    )
+    return score_interval(value, lambda true: true * (1 - true) / trials, quantile_for(groups))
+
+
+def compare_aucs(
+    labels: ArrayLike, scores: ArrayLike, others: ArrayLike, groups: NDArray | None = None, *, out_of_fold: bool = False
+) -> tuple[Estimate, float]:
+    """The difference of two scores' AUCs in the same patients, and its p."""
+    if not has_both_classes(labels):
+        return Estimate(np.nan), np.nan
+    positive = np.asarray(labels, bool)
+    changes = tuple(
+        one - other for one, other in zip(_placements(labels, scores), _placements(labels, others), strict=True)
+    )
+    counts = np.array(
+        [rows.sum() if groups is None else len(np.unique(groups[rows])) for rows in (positive, ~positive)]
+    )
+    # Few patients may hold none whom only one score misplaces, so part of one is added, by how much the ranks differ.
+    unlike = np.abs(_ranks(scores) - _ranks(others)).mean() / len(positive)
+    variance = (
+        _squared(_effects(positive, changes, groups), groups)
+        + unlike * (1 / (counts * list(map(len, changes)))).sum() / 2
+    )
+    units = len(positive) if groups is None else len(np.unique(groups))
+    return paired_test(changes[0].mean(), variance * (OUT_OF_FOLD_VARIANCE if out_of_fold else 1), max(units - 2, 1))
 
 
 def choose_threshold(

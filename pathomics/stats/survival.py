@@ -1,22 +1,38 @@
 """Kaplan-Meier curves, the log-rank test, and how well a risk score orders survival times."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from pathomics.stats.roc import Z_95, Estimate, share_with_interval
+from pathomics.stats.intervals import Z_95, Estimate, share_with_interval
 
 _PAIRS_AT_ONCE = 4_000_000
 
 
-def kaplan_meier(times: ArrayLike, events: ArrayLike) -> pd.DataFrame:
+def _robust_errors(fit: Any, times: NDArray, events: NDArray, groups: NDArray) -> NDArray:
+    """Of the curve's logarithm, by the infinitesimal jackknife over groups."""
+    places = np.unique(groups, return_inverse=True)[1]
+    effects, errors = np.zeros(places.max() + 1), []
+    for time, at_risk, failing in zip(fit.surv_times, fit.n_risk, fit.n_events, strict=True):
+        surprise = (times == time) * events - (times >= time) * failing / at_risk
+        effects += np.bincount(places, surprise) / (at_risk - failing or np.nan)
+        errors.append(np.linalg.norm(effects))
+    return np.array(errors)
+
+
+def kaplan_meier(times: ArrayLike, events: ArrayLike, groups: NDArray | None = None) -> pd.DataFrame:
     """A row for each event time. The interval is on the log scale, as R's is by default."""
     from statsmodels.duration.survfunc import SurvfuncRight
 
     with np.errstate(all="ignore"):  # a curve that reaches zero has no interval there
         fit = SurvfuncRight(np.asarray(times, float), np.asarray(events, float))
         survival = np.where(fit.n_events == fit.n_risk, 0.0, fit.surv_prob)
-        factor = np.exp(Z_95 * fit.surv_prob_se / np.where(survival > 0, survival, np.nan))
+        errors = fit.surv_prob_se / np.where(survival > 0, survival, np.nan)
+        if groups is not None:
+            errors = _robust_errors(fit, np.asarray(times, float), np.asarray(events, float), groups)
+        factor = np.exp(Z_95 * errors)
     columns = {"time": fit.surv_times, "at_risk": fit.n_risk.astype(int), "events": fit.n_events.astype(int)}
     return pd.DataFrame(columns).assign(survival=survival, low=survival / factor, high=np.minimum(survival * factor, 1))
 
@@ -36,16 +52,16 @@ def median_survival(curve: pd.DataFrame) -> Estimate:
     return Estimate(*map(crossing, ("survival", "low", "high")))
 
 
-def log_rank(times: NDArray, events: NDArray, groups: NDArray, strata: NDArray | None = None) -> tuple[float, float]:
-    """The chi-squared statistic and its p; NaN when the groups cannot be compared."""
+def log_rank(times: NDArray, events: NDArray, arms: NDArray, strata: NDArray | None = None) -> tuple[float, float]:
+    """The chi-squared statistic and its p; NaN when the arms cannot be compared."""
     from scipy import stats
     from statsmodels.duration.survfunc import survdiff
 
-    count = len(np.unique(groups))
+    count = len(np.unique(arms))
     if count < 2 or not events.any():
         return np.nan, np.nan
     try:
-        statistic = float(survdiff(times, events, groups, strata=strata)[0])
+        statistic = float(survdiff(times, events, arms, strata=strata)[0])
     except np.linalg.LinAlgError:
         return np.nan, np.nan
     # statsmodels' own p is 1 - cdf, which rounds small values to zero.

@@ -1,6 +1,9 @@
 """Reads a slide file."""
 
 import json
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,6 +13,7 @@ from numpy.typing import NDArray
 
 from pathomics.core.errors import PathomicsError
 from pathomics.core.settings import FAMILIES, FLAWS, EncoderSettings
+from pathomics.store.checksums import VerifiedFile, damaged
 from pathomics.store.migration import migrated_record, migrated_settings
 from pathomics.store.stages import ENCODER_PREFIX, Stage, stages_for
 
@@ -19,6 +23,18 @@ if TYPE_CHECKING:
     from pathomics.slides.region import Region
 
 FORMAT_VERSION = 1
+# A larger file is checked part by part, as it is read.
+_VERIFIED_WHOLE_BYTES = 16 << 20
+
+
+def _is_damage(error: BaseException) -> bool:
+    """Whether HDF5 or a parser failed on what the file holds, which is how damage shows without checksums."""
+    places = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if isinstance(error, PathomicsError) or not isinstance(error, Exception) or getattr(error, "errno", None):
+        return False
+    return bool(places) and (
+        places[-1].startswith("h5py") or (__name__ in places and places[-1].startswith(("json", "shapely")))
+    )
 
 
 class SlideFile:
@@ -28,26 +44,56 @@ class SlideFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
-            self.file = h5py.File(path, "r", locking=False)
-        except OSError as error:
-            cause = "is damaged or is not an HDF5 file" if path.is_file() else "is not a file"
-            raise PathomicsError(f"{path} {cause}. Run extract for that slide, with overwrite=true.") from error
-        found = self.file.attrs.get("format_version")
-        if found != FORMAT_VERSION or "summary" not in self.file:
-            self.close()
+        if not path.is_file():
+            raise PathomicsError(f"{path} is not a file. Run extract for that slide.")
+        with ExitStack() as stack, self._reading():
+            self._disk = stack.enter_context(VerifiedFile(path))
+            if path.stat().st_size <= _VERIFIED_WHOLE_BYTES:
+                self._disk.verify()
+            self.file = stack.enter_context(h5py.File(self._disk, "r"))
+            found = self.file.attrs.get("format_version")
             if isinstance(found, np.integer) and found > FORMAT_VERSION:
                 raise PathomicsError(f"{path} has format version {found}, from a newer release. Upgrade pathomics.")
-            raise PathomicsError(f"{path} was not written by pathomics extract. Move it out of that folder.")
+            if found != FORMAT_VERSION:
+                raise PathomicsError(f"{path} was not written by pathomics extract. Move it out of that folder.")
+            if "summary" not in self.file:
+                raise damaged(path)
+            stack.pop_all()
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if _is_damage(error):
+                raise damaged(self.path) from error
+            raise
+
+    def verified(self) -> Self:
+        """After checking all of it, as far as a file without checksums allows."""
+        with self._reading():
+            self._disk.verify()
+            self.file.visit((names := list[str]()).append)
+            _ = [dict(self.file[name].attrs) for name in names]
+            _ = self.stages, self.settings, self.notes, self.region
+        return self
 
     def close(self) -> None:
         self.file.close()
+        self._disk.close()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: type | None, error: BaseException | None, *_: object) -> None:
         self.close()
+        if error and _is_damage(error):
+            raise damaged(self.path) from error
+
+    @property
+    def given_mpp(self) -> float | None:
+        """What the slide must be opened with."""
+        return self.mpp if self.file.attrs["mpp_source"] == "setting" else None
 
     def part(self, name: str) -> Any:
         if name not in self.file:
@@ -156,7 +202,7 @@ class SlideFile:
 
     @property
     def nuclei(self) -> "pd.DataFrame":
-        """A row a nucleus: x, y, type, confidence and the 116 measurements."""
+        """A row a nucleus: x, y, type, confidence and the 116 measurements, in pixels of `target_mpp` (0.25 µm)."""
         return self.nuclei_between(0, None)
 
     def nuclei_between(self, start: int, stop: int | None) -> "pd.DataFrame":
@@ -166,7 +212,11 @@ class SlideFile:
         x, y = group["centroid"][start:stop].T
         kinds = pd.Categorical.from_codes(group["type"][start:stop], pd.Index(self.type_names))
         facts = pd.DataFrame({"x": x, "y": y, "type": kinds, "confidence": group["confidence"][start:stop]})
-        return facts.join(pd.DataFrame(group["measurements"][start:stop], columns=group["measurements"].attrs["names"]))
+        table = facts.join(
+            pd.DataFrame(group["measurements"][start:stop], columns=group["measurements"].attrs["names"])
+        )
+        table.attrs["unit"] = f"pixels of {self.settings['target_mpp']:g} µm"
+        return table
 
     def contours(self, rows: NDArray[np.integer]) -> list[NDArray[np.float32]]:
         """The (x, y) outlines of the nuclei in these rows."""

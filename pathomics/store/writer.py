@@ -12,7 +12,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from pathomics.core.files import fingerprint
+from pathomics.core.files import file_stamp, fingerprint, sampled_digest
 from pathomics.core.settings import PATCH_PX
 from pathomics.features.density import DensityMap, DensityRegions
 from pathomics.features.names import MEASUREMENTS
@@ -20,6 +20,7 @@ from pathomics.features.table import NucleusTable
 from pathomics.slides.reader import Plane
 from pathomics.slides.region import Region
 from pathomics.store.checked_file import CheckedFile
+from pathomics.store.checksums import append_checksums
 from pathomics.store.reader import FORMAT_VERSION, SlideFile
 from pathomics.store.stages import ENCODER_PREFIX, Stage, lineage
 
@@ -69,10 +70,10 @@ class _Appender:
 class SlideWriter(SlideFile):
     """What has been written can be read back at once."""
 
-    def __init__(self, path: Path, slide_id: str, plane: Plane, file_stamp: list[int]) -> None:
+    def __init__(self, path: Path, slide_id: str, plane: Plane, source: Path) -> None:
         self.path = path
-        self._disk = CheckedFile(path, "w+")
-        self.file = h5py.File(self._disk, "w")
+        self._written = CheckedFile(path, "w+")
+        self.file = h5py.File(self._written, "w")
         slide = plane.slide
         self.file.attrs.update(
             format_version=FORMAT_VERSION,
@@ -82,16 +83,23 @@ class SlideWriter(SlideFile):
             mpp_source=slide.mpp_source,
             size=(slide.width, slide.height),
             bounds_origin=(slide.source.bounds.x, slide.source.bounds.y),
-            file_stamp=file_stamp,
+            file_stamp=file_stamp(source),
             versions=json.dumps({name: import_module(name).__version__ for name in _PACKAGES}),
         )
+        if source.is_file():
+            self.file.attrs["sampled_digest"] = sampled_digest(source)
+
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        self.close()
+        if kind is None:
+            append_checksums(self.path)
 
     def close(self) -> None:
         try:
             self.file.close()
         finally:
-            self._disk.close()
-            self._disk.check()
+            self._written.close()
+            self._written.check()
 
     def record(self, stages: Mapping[str, Stage], settings: dict[str, object]) -> None:
         self.file.attrs["settings"] = json.dumps(settings)
@@ -144,7 +152,7 @@ class SlideWriter(SlideFile):
     def add_nuclei(self, table: NucleusTable) -> None:
         for name, column in self._columns.items():
             column.append(getattr(table, name))
-        self._disk.check()
+        self._written.check()
 
     def finish_nuclei(self, precision: str) -> None:
         datasets = {name: column.write() for name, column in self._columns.items()}

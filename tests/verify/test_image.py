@@ -5,6 +5,7 @@ import os
 import shutil
 import ssl
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -107,9 +108,16 @@ def test_each_flavour_builds_and_extracts_as_an_unknown_user_offline(buildah, wo
             assert areas[0] == pytest.approx(areas[1], rel=1e-3)
     if flavour == "core" and shutil.which("apptainer"):
         buildah("push", "--disable-compression", "pathomics", f"docker-archive:{tmp_path}/image.tar")
-        shell("apptainer", "build", work / "pathomics.sif", f"docker-archive:{tmp_path}/image.tar")
+        uncompressed = "--mksquashfs-args=-noD -noF"  # compressing takes longer than all the rest
+        shell("apptainer", "build", uncompressed, work / "pathomics.sif", f"docker-archive:{tmp_path}/image.tar")
         (work / "cohort.csv").write_text("slide\na.svs\n")
-        array = {"SLURM_ARRAY_TASK_ID": "0", "SLURM_ARRAY_TASK_COUNT": "1", "PYTHONPATH": str(work)}
-        script = Path(ROOT / "docker/extract.sbatch")
-        shell("bash", script, "cohort.csv", "batch", "nuclei=lite", cwd=work, env=os.environ | array)
-        assert_as_expected(work / "batch/a.h5", tmp_path)
+        # As on a cluster, by an ordinary user, who cannot enter pytest's folders. Unpacking needs no FUSE.
+        with tempfile.TemporaryDirectory() as home:
+            shutil.copytree(work, home, dirs_exist_ok=True)
+            script = shutil.copy(ROOT / "docker/extract.sbatch", home)
+            shell("chown", "-R", "nobody", home)
+            job = {"SLURM_ARRAY_TASK_ID": "0", "SLURM_ARRAY_TASK_COUNT": "1", "APPTAINER_UNSQUASH": "1"}
+            environment = {"PATH": os.environ["PATH"], "HOME": home, "PYTHONPATH": home} | job
+            user = {"user": "nobody", "group": "nogroup", "extra_groups": []}
+            shell("bash", script, "cohort.csv", "batch", "nuclei=lite", cwd=home, env=environment, **user)
+            assert_as_expected(Path(home, "batch/a.h5"), tmp_path)

@@ -71,6 +71,19 @@ def test_glas_benign_against_malignant(glas, tmp_path, options):
     assert auc_of(tmp_path) > 0.7
 
 
+def test_skin_is_marked_by_a_colon_model(data, glas, tmp_path):
+    run(
+        "train",
+        f"cohort={glas}/glas.csv",
+        f"features={glas}/features",
+        "compare=[]",
+        "repeats=1",
+        f"out={tmp_path}/study",
+    )
+    run("predict", f"model={tmp_path}/study", f"slide={data}/slides/CMU-1-Small-Region.svs", f"out={tmp_path}")
+    assert "another organ" in table(tmp_path / "predictions.csv")["why_outside"].item()
+
+
 def test_glas_images_of_new_donors_are_seldom_marked_unless_blurred(glas):
     data = gather_study(StudySettings(glas / "glas.csv", features=glas / "features"))
     files, marked = table(glas / "glas.csv").set_index("patient")["slide"], Counter()
@@ -80,7 +93,12 @@ def test_glas_images_of_new_donors_are_seldom_marked_unless_blurred(glas):
             Preparation().fit(known.to_numpy(), data.subjects.labels[data.subjects.groups != group]).selected_
         ]
         families = {name: known[columns] for name, columns in data.sources.items()}
-        familiar = Familiar.of(known[chosen], families, [data.quality[name] for name in known.index])
+        familiar = Familiar.of(
+            known[chosen],
+            families,
+            [data.quality[name] for name in known.index],
+            data.subjects.groups[data.subjects.groups != group],
+        )
         marked["as they are"] += sum(map(bool, familiar.reasons(new[chosen], new, data.quality).values()))
         for sigma_um in (0.5, 1):
             blurred = {}

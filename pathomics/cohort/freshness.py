@@ -1,0 +1,43 @@
+"""Whether a slide file was made from the slide, pixel size and ROI that a cohort table names now."""
+
+from pathomics.cohort.slides import SlideRow
+from pathomics.core.errors import PathomicsError
+from pathomics.core.files import file_digest, file_stamp, sampled_digest
+from pathomics.core.settings import RegionSettings
+from pathomics.store.reader import SlideFile
+
+
+def _other_content(file: SlideFile, row: SlideRow) -> bool:
+    if not (row.path and row.path.is_file()):
+        return False
+    attributes, now = file.file.attrs, file_stamp(row.path)
+    if (attributes["file_stamp"][:2] == now[:2]).all():
+        return False
+    if "sampled_digest" in attributes:
+        return attributes["sampled_digest"] != sampled_digest(row.path)
+    return attributes["file_stamp"][0] != now[0] or file.stages["mask"].inputs["slide"] != file_digest(row.path)
+
+
+def _other_roi(file: SlideFile, row: SlideRow) -> bool:
+    made_from = file.stages["mask"].inputs["roi"]
+    if not (row.roi and made_from and row.roi.exists() and row.path and row.path.exists()):
+        return bool(row.roi and not made_from)
+    from pathomics.slides.reader import Slide
+    from pathomics.slides.roi import load_roi, roi_digest
+
+    with Slide.open(row.path, file.given_mpp) as slide:
+        settings = RegionSettings(**file.settings["regions"])
+        return made_from != roi_digest(load_roi(row.roi, row.slide_id, row.path, slide, settings))
+
+
+def require_fresh(file: SlideFile, row: SlideRow) -> None:
+    """What cannot be reached is taken on trust."""
+    if _other_content(file, row):
+        cause = f"another slide than {row.path} is now"
+    elif row.mpp and abs(row.mpp / file.mpp - 1) > 1e-3:
+        cause = f"pixels of {file.mpp:g} µm, where the table now says {row.mpp:g}"
+    elif _other_roi(file, row):
+        cause = f"another region than {row.roi}"
+    else:
+        return
+    raise PathomicsError(f"{file.path} was made from {cause}. Run extract for that slide again, with overwrite=true.")
