@@ -59,7 +59,8 @@ def states_during(action, out, monkeypatch):
     def watching(function):
         def call(path, *others, **options):
             if any(str(one).startswith(str(out)) for one in (path, *others)):
-                states.append(shutil.copytree(out, out.with_name(f"state{len(states)}")))
+                claim = shutil.ignore_patterns(".pathomics-writing")  # its process is alive
+                states.append(shutil.copytree(out, out.with_name(f"state{len(states)}"), ignore=claim))
             return function(path, *others, **options)
 
         return call

@@ -112,8 +112,8 @@ class Familiar:
             for name, distance, residual in zip(features.index, distances, residuals, strict=True):
                 if distance > own["limit"]:
                     found[name].append(
-                        f"its {family} features are far off: {distance:.1f} SD on average, over the limit of "
-                        f"{own['limit']:.1f}"
+                        f"its {family} features are far off: {distance:.2f} SD on average, over the limit of "
+                        f"{own['limit']:.2f}"
                     )
                 elif residual > own.get("residual_limit", np.inf):
                     found[name].append(

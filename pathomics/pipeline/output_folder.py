@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pathomics.core.errors import PathomicsError, listing
-from pathomics.core.files import file_digest, protect_inputs
+from pathomics.core.files import file_digest, fingerprint, protect_inputs
 from pathomics.core.manifest import Manifest
 from pathomics.pipeline.claims import hold, wait_a_moment
 from pathomics.pipeline.recognition import files_without_manifest
@@ -40,7 +40,7 @@ class OutputFolder:
     def _record(self, digests: dict[str, str], *, whole: bool) -> None:
         """Until a file has moved, the earlier one is ours too."""
         files = self._manifest.files
-        files = files | {name: [digest, *files.get(name, [])] for name, digest in digests.items()}
+        files = files | {name: list(dict.fromkeys([digest, *files.get(name, [])])) for name, digest in digests.items()}
         self._manifest = replace(self._manifest, files=files, whole=whole)
         self._manifest.write(self.out, self._command)
 
@@ -66,16 +66,15 @@ class OutputFolder:
         self._manifest.write(self.out, self._command)
 
     def is_current(self, name: str, source: str) -> bool:
-        return self._manifest.sources.get(name) == source and self._manifest.owns(self.out, name)
+        path = self.out / name
+        return path.is_file() and self._manifest.sources.get(name) == fingerprint(source, file_digest(path))
 
     def add(self, name: str, source: str) -> None:
         """Move one staged file into place, beside those of earlier runs."""
         digest = file_digest(self.staging / name)
-        self._manifest.sources.pop(name, None)
+        self._manifest.sources[name] = fingerprint(source, digest)
         self._record({name: digest}, whole=True)
         self._move(name)
-        self._manifest.files[name], self._manifest.sources[name] = [digest], source
-        self._manifest.write(self.out, self._command)
 
 
 @contextmanager
