@@ -40,7 +40,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 verify: install .venv-tiatoolbox/.installed cellprofiler
 	$(BIN)/pytest -m verify -s

@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 from PIL import Image
 
@@ -38,11 +39,14 @@ def tissue(data):
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    """The folder of a finished demo. Tests only read it."""
-    out = tmp_path_factory.mktemp("demo")
-    result = run("demo", f"out={out}", "slides=16")
-    (out / "console.txt").write_text(result.stderr)
+def demo(tmp_path_factory, worker_id):
+    """The folder of a finished demo, made once for all of pytest's processes. Tests only read it."""
+    base = tmp_path_factory.getbasetemp()
+    out = (base if worker_id == "master" else base.parent) / "demo"
+    with FileLock(f"{out}.lock"):
+        if not (out / "console.txt").exists():
+            result = run("demo", f"out={out}", "slides=16")
+            (out / "console.txt").write_text(result.stderr)
     return out
 
 

@@ -113,7 +113,8 @@ def test_the_patients_page_in_a_browser(demo, chromium, tmp_path):
     assert f"{table(demo / 'prediction/predictions.csv')['probability'][0]:.2f}" in page.header.text
     assert len(page.select(".pair img")) == 2
     assert len(page.select(".close img")) == len(page.select(".map b")) >= 3
-    assert not page.select("aside")
+    assert "outside the training data" not in page.text
+    assert "How far to trust the model" in page.text
 
 
 def test_slides_outside_the_training_data_are_marked(demo, tissue, tmp_path):
