@@ -149,7 +149,8 @@ def test_a_studys_report_and_a_patients_page_show_what_was_removed(demo, tmp_pat
     slide = write_slide(tmp_path / "synthetic-03.svs", rgb)
     extract(slide, tmp_path / "features", finder="lite", overwrite=True).close()
     quick = ["repeats=1", "compare=[]", "learner=logistic", "families=[pMENV]"]
-    run("train", f"cohort={demo}/cohort.csv", "features=features", *quick, "out=study", cwd=tmp_path)
+    table(demo / "cohort.csv")[["patient", "response"]].to_csv(tmp_path / "cohort.csv")
+    run("train", "cohort=cohort.csv", "features=features", *quick, "out=study", cwd=tmp_path)
     first = table(tmp_path / "study/slide_quality.csv").iloc[0]
     assert (first["slide"], first["removed_share"]) == ("synthetic-03", pytest.approx(0.33, abs=0.08))
     assert "lost 5% or more of their tissue" in (tmp_path / "study/report.html").read_text()
