@@ -68,7 +68,7 @@ def validation_cohorts(patients: int, true_auc: float, grouped: bool, draws: int
     true_brier = PREVALENCE * np.mean((1 - probability(grid + shift)) ** 2) + (1 - PREVALENCE) * np.mean(
         probability(grid) ** 2
     )
-    for draw in range(draws):
+    for _ in range(draws):
         labels, groups = _cohort(rng, patients, grouped)
         noise = _noise(rng, groups, (2, patients)[::-1]).T
         scores, others = shift * labels + noise[0], other_shift * labels + 0.7 * noise[0] + np.sqrt(0.51) * noise[1]
@@ -80,11 +80,9 @@ def validation_cohorts(patients: int, true_auc: float, grouped: bool, draws: int
         for name in ("sensitivity", "specificity", "accuracy"):
             found[name].append((metrics[name], stats.norm.cdf(shift / 2)))
         found["Brier score"].append((brier(labels, probability(scores), groups), true_brier))
-        if draw % 4 == 0:  # these take the longest
-            for (name, estimate), truth in zip(
-                calibration_line(labels, probability(scores), groups).items(), (1, 0), strict=True
-            ):
-                found[name.replace("_", " ")].append((estimate, truth))
+        line = calibration_line(labels, probability(scores), groups)
+        for (name, estimate), truth in zip(line.items(), (1, 0), strict=True):
+            found[name.replace("_", " ")].append((estimate, truth))
     return _summary(found)
 
 

@@ -5,7 +5,15 @@ import warnings
 import numpy as np
 from numpy.typing import NDArray
 
-from pathomics.stats.intervals import Estimate, among, paired_test, variance_from
+from pathomics.stats.intervals import Estimate, among, group_sums, paired_test
+
+
+def _jackknife_variance(design: NDArray, labels: NDArray, fitted: NDArray, groups: NDArray) -> float:
+    """Of the first coefficient, from one Newton step without each group (Mancl and DeRouen 2001)."""
+    information = group_sums(np.einsum("i,ij,ik->ijk", fitted * (1 - fitted), design, design), groups)
+    scores = group_sums(design * (labels - fitted)[:, None], groups)
+    steps = (np.linalg.pinv(information.sum(axis=0) - information)[:, 0] * scores).sum(axis=1)
+    return float(steps @ steps)
 
 
 def logistic_term(
@@ -32,7 +40,9 @@ def logistic_term(
             return Estimate(np.nan), np.nan
         variance = fit.bse[0] ** 2
         if groups is not None:  # the robust variance of a few groups is often too small, so the plain one is its floor
-            variance = max(variance, variance_from(model.score_obs(fit.params) @ fit.cov_params()[0], groups))
+            variance = max(
+                variance, _jackknife_variance(design, labels, model.predict(fit.params, offset=offset), groups)
+            )
         return paired_test(fit.params[0], variance, count - 1)
 
 
