@@ -40,7 +40,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 verify: install .venv-tiatoolbox/.installed cellprofiler
 	$(BIN)/pytest -m verify -s
