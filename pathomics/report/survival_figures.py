@@ -89,12 +89,15 @@ def forest_plot(rows: pd.DataFrame, label: str, p_title: str = "p") -> Figure:
     for place, *cells in texts:
         for offset, cell in zip((8, 118), cells, strict=True):
             where: dict = {
+                "xy": (1, place),
                 "xycoords": axes.get_yaxis_transform(),
-                "textcoords": "offset points",
-                "annotation_clip": False,
+                "va": "center",
             }
-            weight = "bold" if place < 0 else "normal"
-            axes.annotate(cell, (1, place), (offset, 0), va="center", fontsize=8, fontweight=weight, **where)
+            if place < 0:  # on top of the axes, since a lone row can be any height
+                where = {"xy": (1, 1), "xycoords": "axes fraction", "va": "bottom", "fontweight": "bold"}
+            axes.annotate(
+                cell, xytext=(offset, 0), textcoords="offset points", annotation_clip=False, fontsize=8, **where
+            )
     return figure
 
 
