@@ -51,5 +51,7 @@ class Lite(nn.Module):
         quarter = self.merge4(eighth, quarter)
         quarter = quarter + self.refine4(quarter)
         outline = functional.pixel_shuffle(self.outline(self.merge2(quarter, half)), 2)
-        types = self.type_detail(quarter) + functional.interpolate(self.type_context(eighth), scale_factor=2.0)
-        return outline[:, 0], outline[:, 1:], types
+        return outline[:, 0], outline[:, 1:], self.type_logits(quarter, eighth, sixteenth)
+
+    def type_logits(self, quarter: Tensor, eighth: Tensor, sixteenth: Tensor) -> Tensor:
+        return self.type_detail(quarter) + functional.interpolate(self.type_context(eighth), scale_factor=2.0)

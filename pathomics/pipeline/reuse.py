@@ -74,9 +74,8 @@ def stages_to_keep(old: SlideFile, wanted: dict[str, Stage], *, overwrite: bool,
         )
     outdated = {name for name in shared if existing[name] != wanted[name]}
     kept = {name: stage for name, stage in existing.items() if not outdated.intersection(lineage(name))}
-    if (
-        overwrite and redo and wanted.keys() <= kept.keys()
-    ):  # nothing differs, so doing it again is all that can be meant
+    # Nothing differs, so doing it again is all that can be meant.
+    if overwrite and redo and wanted.keys() <= kept.keys():
         return {name: stage for name, stage in kept.items() if name not in wanted}
     return kept
 

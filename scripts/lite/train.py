@@ -47,6 +47,16 @@ def loss_of(outputs: tuple[Tensor, Tensor, Tensor], distances: Tensor, types: Te
     return outline + 4 * distance + 2 * slope + 0.5 * kind * 16 / area
 
 
+def average_and_optimiser(network: torch.nn.Module) -> tuple[AveragedModel, torch.optim.AdamW]:
+    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.998), use_buffers=True)
+    kernels = [parameter for parameter in network.parameters() if parameter.ndim > 1]
+    others = [parameter for parameter in network.parameters() if parameter.ndim == 1]
+    optimiser = torch.optim.AdamW(
+        [{"params": kernels, "weight_decay": 0.05}, {"params": others, "weight_decay": 0.0}], fused=True
+    )
+    return average, optimiser
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="CoNSeP's train folder")
@@ -63,12 +73,7 @@ def main() -> None:
     network = Lite()
     network.trunk.load_imagenet(load_file(hf_hub_download("timm/resnet18.tv_in1k", "model.safetensors")))
     network.to(args.device, memory_format=torch.channels_last)
-    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.998), use_buffers=True)
-    kernels = [parameter for parameter in network.parameters() if parameter.ndim > 1]
-    others = [parameter for parameter in network.parameters() if parameter.ndim == 1]
-    optimiser = torch.optim.AdamW(
-        [{"params": kernels, "weight_decay": 0.05}, {"params": others, "weight_decay": 0.0}], fused=True
-    )
+    average, optimiser = average_and_optimiser(network)
     parts = {"network": network, "average": average, "optimiser": optimiser}
     state_path, done = args.run / "state.pt", 0
     if state_path.exists():

@@ -14,12 +14,11 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn import functional
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from pathomics.nuclei.networks import LITE_WEIGHTS
 from pathomics.nuclei.truth import distance_maps
 from scripts.lite.augment import MARGIN, random_view, rescan, restain
-from scripts.lite.train import slopes
+from scripts.lite.train import average_and_optimiser, slopes
 from scripts.pantissue.examples import BACKGROUND, NUCLEUS, UNKNOWN, Example, read_examples
 from scripts.pantissue.network import TYPE_NAMES, PanTissue
 
@@ -92,12 +91,7 @@ def main() -> None:
     parent = {name: value for name, value in load_file(LITE_WEIGHTS).items() if not name.startswith("type_")}
     network.load_state_dict(parent, strict=False)
     network.to(args.device, memory_format=torch.channels_last)
-    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.998), use_buffers=True)
-    kernels = [parameter for parameter in network.parameters() if parameter.ndim > 1]
-    others = [parameter for parameter in network.parameters() if parameter.ndim == 1]
-    optimiser = torch.optim.AdamW(
-        [{"params": kernels, "weight_decay": 0.05}, {"params": others, "weight_decay": 0.0}], fused=True
-    )
+    average, optimiser = average_and_optimiser(network)
     parts = {"network": network, "average": average, "optimiser": optimiser}
     state_path, done, spent = args.run / "state.pt", 0, 0.0
     if state_path.exists():
