@@ -9,6 +9,8 @@ import pytest
 from pathomics import PathomicsError, export, load_features, load_model, predict
 from pathomics.core.tables import read_table
 from pathomics.pipeline.evaluation import run_evaluation
+from pathomics.pipeline.genomics_settings import GenomicsSettings
+from pathomics.pipeline.pathogenomics import run_genomics
 from pathomics.pipeline.study import run_study
 from pathomics.pipeline.study_settings import EvaluationSettings, LearnerSettings, StudySettings
 from tests.study_support import contents, planted_patients
@@ -42,7 +44,18 @@ def commands(tmp_path, demo):
             train(tmp_path / "model", 0)
         predict.run(predict.Config(tmp_path / "model", table=tables[seed], threads=1), out)
 
+    def genomics(out, seed):
+        patients = planted_patients(20, seed=seed, features=30).set_index("patient")
+        patients.pop("response").rename("predicted").to_csv(predictions := tmp_path / "predicted.csv")
+        patients.to_csv(genes := tmp_path / "genes.csv")
+        (sets := tmp_path / "sets.gmt").write_text("\t".join(["set", "", *patients.columns[:12]]))
+        run_genomics(
+            GenomicsSettings(predictions=predictions, expression=genes, gene_sets=sets, permutations=100, threads=1),
+            out,
+        )
+
     return {
+        "genomics": genomics,
         "train": train,
         "predict": predicting,
         "evaluate": lambda out, seed: run_evaluation(EvaluationSettings(tables[seed], scores=["f0"], threads=1), out),
@@ -72,7 +85,7 @@ def states_during(action, out, monkeypatch):
     return states
 
 
-@pytest.mark.parametrize("name", ["train", "predict", "evaluate", "export"])
+@pytest.mark.parametrize("name", ["train", "predict", "evaluate", "genomics", "export"])
 def test_a_kill_at_any_moment_leaves_one_run_or_a_refusal_and_the_next_run_mends_it(
     commands, name, tmp_path, monkeypatch
 ):
