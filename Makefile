@@ -10,7 +10,7 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(if $(TORCH),$(BIN)/pip install $(TORCH))
-	$(BIN)/pip install --editable ".[cluster,omics,survival,timm,viewer,dev]"
+	$(BIN)/pip install --editable ".[anndata,cluster,omics,survival,timm,viewer,dev]"
 	touch $@
 
 # TIAToolbox caps torch and brings some 180 packages, so it gets an environment of its own.

@@ -2,6 +2,7 @@
 
 pathomics export features=features/ format=csv cohort=cohort.csv     the patient matrix
 pathomics export features=features/ format=parquet                   nuclei and their measurements
+pathomics export features=features/ format=anndata                   the same for scanpy and squidpy
 pathomics export features=features/ format=geojson measurements=[]   nuclei for QuPath
 pathomics export features=features/ format=clam                      patch embeddings for CLAM; or trident, or stamp
 pathomics export features=features/ format=tiatoolbox                nuclei as an annotation store

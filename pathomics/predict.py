@@ -28,7 +28,7 @@ def run(config: Config, out: Path) -> None:
     result = api.predict(**vars(config) | {"out": out})
     if result.validation:
         result.validation.log()
-    is_partial = len(result.report.drawings) < len(result.predictions) and not config.patients
+    is_partial = 0 < len(result.report.drawings) < len(result.predictions) and not config.patients
     more = " Choose whose figures are drawn with patients=[...]." if is_partial else ""
     log.info("%s Open %s.%s", result.report.result[0], out / "report.html", more)
     if result.failure:

@@ -3,6 +3,7 @@
 pathomics train cohort=cohort.csv features=features/ out=study
 pathomics train cohort=cohort.csv table=clinical.csv table_columns=[age,TMB,stage*]
 pathomics train cohort=cohort.csv features=features/ split=0.25 markers=[CPS] 'endpoints={PFS:[months,event]}'
+pathomics train cohort=cohort.csv features=trident/ task=multiclass label=subtype learner=attention
 pathomics train -m cohort=cohort.csv features=features/ families=[pNUC],[pMENV],[pSCSD]
 """
 

@@ -20,8 +20,9 @@ from pathomics.adaptation.settings import AdaptSettings, ParentSettings
 from pathomics.nuclei.models.small import shipped_weights
 from pathomics.nuclei.segment import Segmentation, scaled_image
 from pathomics.nuclei.training import fit
+from pathomics.nuclei.training.augment import Look
 from pathomics.nuclei.training.crops import Batch
-from pathomics.nuclei.training.fields import BACKGROUND, DOT, NUCLEUS, UNKNOWN, UNLIKELY, Field
+from pathomics.nuclei.training.fields import BACKGROUND, DOT, NUCLEUS, UNKNOWN, Field
 from pathomics.nuclei.training.losses import outline_loss, parent_loss, type_loss
 from pathomics.nuclei.training.scores import pair_centres, type_scores
 from pathomics.nuclei.weights_file import TYPE_NAMES, SmallNetwork, read_description
@@ -168,12 +169,30 @@ def test_no_pixel_is_both_learnt_from_and_held_aside(dots):
     assert all(total_of(learn)[kind] >= amount for kind, amount in total_of(aside).items())
 
 
-def test_unmarked_places_are_doubted_only_where_the_marks_are_said_to_be_complete(tmp_path):
+def test_unmarked_places_are_background_only_where_the_marks_are_said_to_be_complete(tmp_path):
     shapes = [("complete", shapely.box(0, 0, 100, 200)), ("Tumor", shapely.Point(50.5, 50.5))]
     field = painted(geojson(tmp_path / "a.geojson", *shapes))
+    field.outline_dots(discs(field.known.shape, [(50, 50), (50, 120), (150, 50)], 9))
     assert (field.known[:, 100:] == UNKNOWN).all()
-    assert field.known[50, [50, 60, 70]].tolist() == [DOT, UNKNOWN, UNLIKELY]
+    assert field.known[[50, 50, 120], [58, 70, 50]].tolist() == [NUCLEUS, BACKGROUND, BACKGROUND]
     assert not field.exhaustive
+
+
+def test_a_dot_joins_the_pieces_of_its_nucleus_and_two_dots_part_one():
+    found, field = np.zeros(GLASS.shape[:2], int), Field("a", GLASS)
+    found[20:40, 20:30], found[20:40, 30:40], found[80:100, 20:60], found[150:170, 20:40] = 1, 2, 3, 4
+    field.add_dots(np.array([[28, 30], [30, 90], [49, 90]]), [TUMOUR, STROMA, TUMOUR])
+    field.outline_dots(found)
+    assert np.bincount(field.labels.ravel())[1:].tolist() == [400, 400, 400]
+    assert [field.rules[number] for number in field.rule_map[[20, 80, 80], [39, 20, 59]]] == [TUMOUR, STROMA, TUMOUR]
+    assert (field.known[140:] == UNKNOWN).all()
+
+
+def test_a_crop_takes_another_fields_colours_and_glass_stays_white(tissue):
+    other = (255 * (tissue / 255) ** (1.6, 0.8, 1.2)).astype(np.uint8)
+    imitated = Look.of(tissue).imitate(Look.of(other), tissue)
+    assert np.abs(imitated.mean(axis=(0, 1)) - other.mean(axis=(0, 1))).max() < 5
+    assert Look.of(tissue).imitate(Look.of(other), np.full((9, 9, 3), 255, np.uint8)).min() >= 254
 
 
 def test_a_result_that_is_no_better_or_loses_a_type_says_so():

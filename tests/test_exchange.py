@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import anndata
 import cv2
 import h5py
 import numpy as np
@@ -12,7 +13,7 @@ import shapely
 import torch
 from PIL import Image
 
-from pathomics import PathomicsError, load_features, measure_nuclei
+from pathomics import PathomicsError, api, load_features, measure_nuclei
 from pathomics.nuclei.measurements.names import MEASUREMENTS
 from pathomics.nuclei.settings import NucleiSettings
 from pathomics.slides.annotations import read_annotations
@@ -29,6 +30,18 @@ def test_the_patient_matrix(demo, tmp_path):
     with load_features(demo / "features/synthetic-03.h5") as slide:
         pd.testing.assert_series_equal(matrix.loc["synthetic-03"], slide.summary, check_names=False)
     assert len(matrix) == 16
+
+
+def test_nuclei_as_anndata(demo, tmp_path):
+    api.export(source := demo / "features/synthetic-03.h5", tmp_path, format="anndata", measurements=["AreaShape_*"])
+    cells = anndata.read_h5ad(tmp_path / "synthetic-03.h5ad")
+    with load_features(source) as slide:
+        nuclei = slide.nuclei
+    pd.testing.assert_frame_equal(cells.to_df().reset_index(drop=True), nuclei.filter(like="AreaShape_"))
+    assert cells.obs["type"].tolist() == nuclei["type"].tolist()
+    assert len(cells.uns["type_colors"]) == len(cells.obs["type"].cat.categories) == nuclei["type"].nunique()
+    np.testing.assert_array_equal(cells.obsm["spatial"], nuclei[["x", "y"]])
+    np.testing.assert_allclose(cells.obsm["spatial_um"], nuclei[["x", "y"]] / 4)
 
 
 def test_nuclei_as_parquet_and_geojson_and_features_for_stamp(demo, tmp_path):

@@ -74,7 +74,7 @@ def test_version_1_models_of_every_learner_score_the_same_and_survive_saving(pat
     expected, patients = table(path.with_name("predictions.csv")).query("learner == @path.stem"), table(NEW_PATIENTS)
     predictions = (model := load_model(path)).predict(patients)
     np.testing.assert_allclose(predictions, expected[list(predictions)], atol=1e-9)
-    explanation = explain(model, patients)
+    explanation = explain(model, patients).parts[0]
     np.testing.assert_allclose(explanation.base_value + explanation.values.sum(axis=1), expected["score"], atol=1e-6)
     save_model(model, tmp_path)
     assert load_model(tmp_path).predict(patients.iloc[:, ::-1]).equals(predictions)

@@ -45,14 +45,14 @@ def by_definition(model, point):
 def test_equal_to_the_definition(columns, grid, tolerance):
     model, features = fitted(130, columns, grid=grid)
     expected = [by_definition(model, point) for point in model.estimator.prepare(features[:2])]
-    np.testing.assert_allclose(explain(model, features[:2]).values, expected, atol=tolerance)
+    np.testing.assert_allclose(explain(model, features[:2]).parts[0].values, expected, atol=tolerance)
 
 
 @pytest.mark.parametrize(("rows", "columns", "selected"), [(130, 30, 12), (400, 10, 12), (30, 300, None), (40, 3, 1)])
 def test_values_add_up_to_the_score(rows, columns, selected):
     model, features = fitted(rows, columns, grid=True, n_selected=selected)
     new = (features[:25] + 0.05).mask(np.eye(25, columns, dtype=bool))
-    explanation = explain(model, new)
+    explanation = explain(model, new).parts[0]
     np.testing.assert_allclose(
         explanation.base_value + explanation.values.sum(axis=1), model.predict(new)["score"], atol=1e-6, rtol=0
     )
@@ -62,7 +62,9 @@ def test_values_add_up_to_the_score(rows, columns, selected):
 
 def test_a_patients_values_do_not_depend_on_who_else_is_explained():
     model, features = fitted(50, 12)
-    assert explain(model, features[7:8], 1).values.equals(explain(model, features[:10], 2).values[7:8])
+    assert (
+        explain(model, features[7:8], 1).parts[0].values.equals(explain(model, features[:10], 2).parts[0].values[7:8])
+    )
 
 
 @pytest.mark.parametrize(

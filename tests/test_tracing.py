@@ -13,8 +13,6 @@ from PIL import Image
 from pathomics import api, load_features, predict
 from pathomics.explain.tracing import trace, units_of
 from pathomics.extraction.jobs import SlideJob
-from pathomics.learning.attention import attention_scores
-from pathomics.stats.roc import auc
 from scripts.support.networks import encode_maps
 from scripts.support.slides import write_slide
 from tests.study_support import in_browser
@@ -135,18 +133,3 @@ def test_slides_outside_the_training_data_are_marked(demo, tissue, tmp_path):
         assert reason in why[name]
         assert f"{name} lies outside" in result.stderr
         assert reason in (tmp_path / f"patients/{name}.html").read_text()
-
-
-def test_attention_finds_a_few_telling_patches_and_nothing_in_noise():
-    rng, labels = np.random.default_rng(0), np.arange(100) % 2
-    bags = rng.standard_normal((100, 100, 16)).astype(np.float32)
-    folds = np.where(np.arange(100) < 80, np.arange(100) // 2 % 2, -1)
-    assert abs(auc(labels, attention_scores(bags.__getitem__, labels, folds, 0, 2)).value - 0.5) < 0.17
-    bags[labels == 1, :3, :4] += 5
-    bags -= bags.mean(axis=1, keepdims=True)  # so that a bag's mean says nothing
-    scores = attention_scores(bags.__getitem__, labels, folds, 0, 2)
-    assert auc(labels, scores).value > 0.95
-    # The labels of the first fold and of the other cohort inform only the second fold's scores, or none.
-    np.testing.assert_array_equal(
-        attention_scores(bags.__getitem__, labels ^ (folds != 1), folds, 0, 1)[folds == 0], scores[folds == 0]
-    )

@@ -68,7 +68,7 @@ class Labels:
         painted.add_outlines(outlines, {number: MARK_RULES[kind] for number, kind in enumerate(self.kinds[near], 1)})
         painted.add_dots(centres[dots], [MARK_RULES[kind] for kind in self.kinds[dots]])
         if self.complete.intersects(square):
-            painted.doubt_unmarked(pixels_in(self.complete))
+            painted.mark_complete(pixels_in(self.complete))
         return painted
 
 

@@ -114,6 +114,9 @@ def run_adaptation(settings: AdaptSettings, out: Path, progress: Callable[[int, 
                 return out / WEIGHTS
         if device.type == "cuda":
             check_card(device)
+        dotted = [field for field in material.learn if field.dots]
+        for field, found in zip(dotted, _segment(dotted, parent, device, threads.count), strict=True):
+            field.outline_dots(found.labels)
         state = out / f".pathomics-training-{description.inputs}"
         training = Training(network.module, schedule, device, state)
         if training.step:

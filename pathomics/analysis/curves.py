@@ -1,6 +1,6 @@
 """ROC and precision-recall curves, with the areas under them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -41,3 +41,9 @@ def curves_of(labels: NDArray, scores: pd.DataFrame, kind: Callable[[NDArray, pd
         known = values.notna().to_numpy()
         models[str(name)] = kind(labels[known], values[known]) if has_both_classes(labels[known]) else None
     return Curves(models, labels.mean())
+
+
+def curves_by_class(labels: NDArray, scores: NDArray, names: Sequence[str]) -> Curves:
+    """The ROC curve of each class against the rest."""
+    sides = {name: (labels == label, pd.Series(scores[:, label])) for label, name in enumerate(names)}
+    return Curves({name: roc(*pair) if has_both_classes(pair[0]) else None for name, pair in sides.items()}, np.nan)

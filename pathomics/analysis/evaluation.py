@@ -20,7 +20,7 @@ class Evaluation:
     """`classes` name the predicted ones. There are no `metrics` if nobody has the outcome."""
 
     scores: Scores
-    classes: tuple[str, str]
+    classes: tuple[str, ...]
     tables: Tables
     metrics: Metrics
     confounding: list[Confounding]
@@ -30,7 +30,7 @@ class Evaluation:
     def of(
         cls,
         scores: Scores,
-        classes: tuple[str, str],
+        classes: tuple[str, ...],
         workers: int,
         *,
         markers: pd.DataFrame | None = None,

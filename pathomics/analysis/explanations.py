@@ -12,7 +12,7 @@ from sklearn.metrics import silhouette_score
 from pathomics.analysis.tables import Tables
 from pathomics.cohort.clinical_data import ClinicalData
 from pathomics.cohort.patients import TRAINING
-from pathomics.explain.shapley import Explanation
+from pathomics.explain.shapley import Explanation, Explanations
 from pathomics.learning.model import Model
 from pathomics.omics.association import adjusted
 from pathomics.stats.classes import proportion
@@ -26,15 +26,17 @@ _MOST_CLUSTERS = 9
 Components = tuple[NDArray, NDArray]
 
 
-def shap_tables(explanation: Explanation) -> Tables:
+def shap_tables(explanation: Explanations) -> Tables:
     """`feature_values` has the most important first."""
-    patients = explanation.values.index
-    front = pd.DataFrame({"patient": patients, "base_value": explanation.base_value}, patients)
+    patients, rows = explanation.features.index, []
+    for part in explanation.parts:
+        front = {"patient": patients, **({"class": part.name} if part.name else {}), "base_value": part.base_value}
+        rows.append(pd.concat([pd.DataFrame(front, patients), part.values], axis=1))
     values = explanation.features[explanation.importance.index].rename_axis("patient").reset_index()
-    return Tables(shap=pd.concat([front, explanation.values], axis=1), feature_values=values)
+    return Tables(shap=pd.concat(rows), feature_values=values)
 
 
-def feature_tables(model: Model, explanation: Explanation) -> Tables:
+def feature_tables(model: Model, explanation: Explanations) -> Tables:
     importance = explanation.importance
     table = pd.DataFrame({"feature": importance.index, "mean_absolute_shap": importance.to_numpy()})
     tables = Tables(importance=table.assign(meaning=table["feature"].map(model.describe)))

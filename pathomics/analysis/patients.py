@@ -44,15 +44,13 @@ def characteristics(clinical: ClinicalData, markers: pd.DataFrame) -> pd.DataFra
     columns, patients = dict(markers.items()) | dict(clinical.covariates.items()), clinical.covariates.index
     if 1 < len(set(clinical.sites) - {""}) <= _MOST_SITES:
         columns.setdefault("site", pd.Series(clinical.sites, patients).replace("", None).astype("category"))
-    labels, cohorts, names = pd.Series(clinical.labels, patients), clinical.by_cohort(), clinical.cohort.classes.names
-    classes = (
-        {names[value]: (labels == value).to_numpy() for value in (1, 0)} if labels.notna().any() else {"all": True}
-    )
+    cohorts, classes = clinical.by_cohort(), clinical.by_class()
+    labels = pd.Series(clinical.labels if classes else np.nan, patients)
     records = []
     for name, values in columns.items():
         for cohort, inside in cohorts.items():
             test = compare_groups(values[inside], labels[inside], clinical.groups[inside])
-            for group, members in classes.items():
+            for group, members in (classes or {"all": np.ones(len(patients), bool)}).items():
                 rows = inside & members
                 summaries = _summaries(values[rows], values)
                 records += [

@@ -30,7 +30,7 @@ def _comparisons(scores: Scores) -> pd.DataFrame:
     for cohort, inside in scores.clinical.by_cohort().items():
         for other in list(scores.models)[1:]:
             shared = inside & scores.known(scores.name, other)
-            one, two = (scores.models[name]["score"].to_numpy()[shared] for name in (scores.name, other))
+            one, two = (scores.of(name)[shared] for name in (scores.name, other))
             test = scores.target[shared].compare(
                 one, two, scores.clinical.groups_in(shared), out_of_fold=scores.is_out_of_fold(cohort)
             )
@@ -51,11 +51,14 @@ def measure_performance(scores: Scores, tables: Tables) -> Metrics:
             tables.add_metrics(cohort, model, found)
     if len(scores.models) > 1:
         tables.add("comparisons", _comparisons(scores))
-    calibrated = [name for name, predictions in scores.models.items() if "probability" in predictions]
+    calibrated = [
+        name for name, predictions in scores.models.items() if predictions.columns.str.startswith("probability").any()
+    ]
     for model, (cohort, inside) in itertools.product(calibrated[:1], clinical.by_cohort().items()):
         if (rows := inside & scores.known(scores.name, model)).any():
             target, predictions = scores.target[rows], scores.models[model][rows]
-            tables.add_metrics(cohort, model, target.main_metrics(predictions))
-            for name, curve in target.curves(model, predictions, clinical.groups_in(rows)).items():
+            groups, out_of_fold = clinical.groups_in(rows), scores.is_fitted(cohort, model)
+            tables.add_metrics(cohort, model, target.main_metrics(predictions, groups, out_of_fold=out_of_fold))
+            for name, curve in target.curves(model, predictions, groups).items():
                 tables.add(name, curve, cohort=cohort)
     return metrics

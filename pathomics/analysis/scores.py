@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from pathomics.cohort.clinical_data import ALL_VALIDATION, EVERYONE, ClinicalData
 from pathomics.cohort.patients import TRAINING
-from pathomics.targets.target import Target
+from pathomics.targets.target import Target, is_known
 
 
 @dataclass(frozen=True)
 class Scores:
-    """By model, the main one first: a `score`, and perhaps a `probability` and a `predicted` class, for each patient.
+    """By model, the main one first: each patient's scores, and perhaps the rest of a calibration's predictions.
 
     `out_of_fold` says that the training cohort's are. `markers` names the models that are a clinical column.
     """
@@ -36,6 +36,9 @@ class Scores:
     def target(self) -> Target:
         return self.clinical.target
 
+    def of(self, model: str) -> NDArray:
+        return self.target.scores_in(self.models[model])
+
     def is_out_of_fold(self, cohort: str) -> bool:
         return self.out_of_fold and cohort == TRAINING
 
@@ -51,4 +54,4 @@ class Scores:
 
     def known(self, *models: str) -> NDArray[np.bool_]:
         """The patients who have an outcome and these models' scores."""
-        return np.all([self.target.known, *(self.models[name]["score"].notna() for name in models)], axis=0)
+        return np.all([self.target.known, *(is_known(self.of(name)) for name in models)], axis=0)

@@ -18,6 +18,7 @@ from pathomics.learning.preparation import Preparation
 from pathomics.stats.groups import compare_groups
 from pathomics.stats.intervals import Estimate, among
 from pathomics.targets.binary import Binary
+from pathomics.targets.target import is_known
 
 _SIGNIFICANCE = 0.05
 _COLUMNS = ["cohort", "site", "analysis", "patients", "cases", "value", "low", "high"]
@@ -61,6 +62,10 @@ def _site_rows(
     """`held_out` has the scores of each analysis. A last row without a site pools the pairs within any one."""
     sites, target, groups = scores.clinical.sites, scores.target, scores.clinical.groups
     names = np.unique(sites[rows]).tolist()
+
+    def cases(rows: NDArray) -> float:
+        return target[rows].cases.sum() if target.count_metric else np.nan
+
     for site in names:
         here = rows & (sites == site)
         results = {name: target[here].discrimination(values[here], groups[here]) for name, values in held_out.items()}
@@ -68,18 +73,18 @@ def _site_rows(
             results["features_predict_site"] = Binary(here[rows]).discrimination(
                 predicted[site].to_numpy()[rows], groups[rows]
             )
-        yield from ((site, name, here.sum(), target[here].cases.sum(), *value) for name, value in results.items())
+        yield from ((site, name, here.sum(), cases(here), *value) for name, value in results.items())
     for name, values in held_out.items() if len(names) > 1 else ():
-        scored = rows & ~np.isnan(values)
+        scored = rows & is_known(values)
         if within := target[scored].within_strata(values[scored], sites[scored], among(groups, scored)):
-            yield "", name, rows.sum(), target[rows].cases.sum(), *within
+            yield "", name, rows.sum(), cases(rows), *within
 
 
 def compare_sites(
     scores: Scores, tables: Tables, left_out: NDArray | None, predicted: pd.DataFrame | None
 ) -> list[Confounding]:
     """`left_out` scores each training patient without their site; `predicted` is from `site_from_features`."""
-    clinical, values, records, confounded = scores.clinical, scores.main["score"].to_numpy(), [], []
+    clinical, values, records, confounded = scores.clinical, scores.of(scores.name), [], []
     for cohort, inside in clinical.by_cohort().items():
         if not (rows := inside & scores.known(scores.name) & (clinical.sites != "")).any():
             continue

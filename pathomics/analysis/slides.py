@@ -7,9 +7,10 @@ import pandas as pd
 
 from pathomics.cohort.patients import Cohort, Patient
 from pathomics.cohort.slide_features import SlideFeatures
-from pathomics.explain.shapley import Explanation
-from pathomics.explain.tracing import units_of
+from pathomics.explain.shapley import Explanations
+from pathomics.explain.tracing import contributing_patches, units_of
 from pathomics.families.units import Units, local_values
+from pathomics.learning.model import Model
 from pathomics.store.quality import quality_row, worst_first
 
 _FEATURES, EXAMPLES = 6, 6
@@ -42,24 +43,42 @@ def _example(slides: SlideFeatures, patient: Patient, feature: str, end: str) ->
             return None
     # A sliver at the tissue's edge can have any value, and the very last nucleus is usually a fragment.
     weights, values = np.concatenate([part.weights for part in units]), np.concatenate(local_values(feature, units))
-    starts, usable = (
-        np.cumsum([0, *(len(part.weights) for part in units)]),
-        np.flatnonzero(weights >= np.median(weights)),
-    )
+    usable = np.flatnonzero(weights >= np.median(weights))
     ranked = usable[np.argsort((-values if end == "highest" else values)[usable], kind="stable")]
-    place = int(np.searchsorted(starts, chosen := ranked[len(ranked) // 100], "right")) - 1
+    return _picked(feature, end, patient, units, ranked[len(ranked) // 100])
+
+
+def _picked(feature: str, end: str, patient: Patient, units: list[Units], chosen: int) -> Example:
+    starts = np.cumsum([0, *(len(part.weights) for part in units)])
+    place = int(np.searchsorted(starts, chosen, "right")) - 1
     return Example(feature, end, patient, patient.slides[place], units[place].only(chosen - starts[place]))
 
 
-def tissue_examples(cohort: Cohort, slides: SlideFeatures, explanation: Explanation) -> list[Example]:
-    patients, found = {patient.name: patient for patient in cohort.patients}, []
-    for feature in [name for name in explanation.importance.index if name in slides.values][:_FEATURES]:
-        ordered = explanation.features[feature].dropna().sort_values(kind="stable").index
-        for end, names in (("highest", ordered[::-1]), ("lowest", ordered)):
-            found += [
-                _example(slides, patients[name], feature, end) for name in names[: min(EXAMPLES, len(names) // 2)]
-            ]
+def _extremes(cohort: Cohort, values: pd.Series) -> list[tuple[str, Patient]]:
+    patients, ordered = {one.name: one for one in cohort.patients}, values.dropna().sort_values(kind="stable").index
+    ends = {"highest": ordered[::-1], "lowest": ordered}
+    return [(end, patients[name]) for end, names in ends.items() for name in names[: min(EXAMPLES, len(names) // 2)]]
+
+
+def tissue_examples(cohort: Cohort, slides: SlideFeatures, explanation: Explanations) -> list[Example]:
+    found = (
+        _example(slides, patient, feature, end)
+        for feature in [name for name in explanation.importance.index if name in slides.values][:_FEATURES]
+        for end, patient in _extremes(cohort, explanation.features[feature])
+    )
     return list(filter(None, found))
+
+
+def attended_examples(model: Model, cohort: Cohort, slides: SlideFeatures, explanation: Explanations) -> list[Example]:
+    """For each score, the patch that raises it most in the highest patients, and that lowers it most in the lowest."""
+    found = []
+    for part in explanation.parts:
+        for end, patient in _extremes(cohort, part.values.sum(axis=1)):
+            with slides.opened(patient) as files:
+                if units := contributing_patches(model, files, patient.name, part):
+                    values = np.concatenate([one.values for one in units]) * (1 if end == "highest" else -1)
+                    found.append(_picked(part.score_name, end, patient, units, int(values.argmax())))
+    return found
 
 
 def example_table(examples: list[Example]) -> pd.DataFrame:

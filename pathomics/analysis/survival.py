@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pathomics.analysis.scores import Scores
 from pathomics.analysis.tables import Tables
 from pathomics.cohort.clinical import Endpoint
-from pathomics.cohort.clinical_data import ClinicalData
+from pathomics.cohort.clinical_data import ClinicalData, rows_by_class
 from pathomics.core.threads import in_processes
 from pathomics.stats import hazards
 from pathomics.stats.cox import robust_log_rank
@@ -49,7 +49,7 @@ def _split(clinical: ClinicalData, endpoint: Endpoint, model: str, groups: dict[
             statistic, *_, split.p[cohort] = (
                 log_rank(*compared) if shared is None else robust_log_rank(*compared, shared)
             )
-            test = [("log-rank", model, statistic, 1, split.p[cohort])]
+            test = [("log-rank", model, statistic, len(np.unique(member_of[rows])) - 1 or 1, split.p[cohort])]
             tables.add("survival_tests", pd.DataFrame(test, columns=hazards.TEST_COLUMNS[1:]), **keys)
         for group, members in groups.items():
             arm, curve = rows & members, None
@@ -68,11 +68,11 @@ def _split(clinical: ClinicalData, endpoint: Endpoint, model: str, groups: dict[
 
 
 def _arms(
-    scores: Scores, predictors: pd.DataFrame, classes: tuple[str, str]
+    scores: Scores, predictors: pd.DataFrame, classified: list[str], classes: tuple[str, ...]
 ) -> Iterator[tuple[str, dict[str, NDArray]]]:
     for model, values in predictors.items():
-        if "predicted" in scores.models[model]:
-            yield model, {classes[value]: (values == value).to_numpy() for value in (1, 0)}
+        if model in classified:
+            yield model, rows_by_class(values.to_numpy(), classes)
         elif values.nunique() == 2:
             yield (
                 model,
@@ -83,38 +83,38 @@ def _arms(
             )
         elif model == scores.name:
             yield model, {"everyone": np.ones(len(values), bool)}
-    clinical = scores.clinical
-    if not np.isnan(clinical.labels).all():
-        yield (
-            f"observed {clinical.label}",
-            {clinical.cohort.classes.names[value]: clinical.labels == value for value in (1, 0)},
-        )
+    if observed := scores.clinical.by_class():
+        yield f"observed {scores.clinical.label}", observed
 
 
 def analyse_survival(
-    scores: Scores, predictors: list[str], classes: tuple[str, str], tables: Tables, workers: int
+    scores: Scores, predictors: list[str], classes: tuple[str, ...], tables: Tables, workers: int
 ) -> list[Split]:
-    """A predictor enters as its `predicted` class, called by `classes`, or without one as its score."""
+    """A predictor enters as its predicted class, called by `classes`, or without one as its score.
+
+    More than two classes have no one hazard ratio, and get only curves and their test.
+    """
     clinical, covariates = scores.clinical, list(scores.clinical.covariates)
-    values = {
-        name: scores.models[name].get("predicted", scores.models[name]["score"]).astype(float) for name in predictors
-    }
-    frame = clinical.covariates.assign(**values)
+    found = {name: scores.target.predicted_classes(scores.models[name]) for name in predictors}
+    classified = [name for name, values in found.items() if values is not None]
+    frame = clinical.covariates.assign(
+        **{name: scores.of(name) if values is None else values.astype(float) for name, values in found.items()}
+    )
     parts = {
         (cohort, endpoint.name): Hazards(
             endpoint.times[rows], endpoint.events[rows], clinical.cohorts[rows], clinical.groups[rows], frame[rows]
         )
         for endpoint in clinical.endpoints
         for cohort, rows in clinical.by_cohort(pooled=True).items()
+        if len(classes) <= 2
     }
     fitted = in_processes(Hazards.fitted, [(part, predictors, covariates) for part in parts.values()], workers)
-    classified = [name for name in predictors if "predicted" in scores.models[name]]
     for (cohort, name), part in zip(parts, fitted, strict=True):
         cox, keys = pd.DataFrame(part.cox, columns=hazards.COX_COLUMNS), {"cohort": cohort, "endpoint": name}
-        cox.loc[cox["term"].isin(classified), "reference"] = classes[0]
+        cox.loc[cox["term"].isin(classified), "reference"] = classes[0] if classified else ""
         tables.add("cox", cox, **keys)
         tables.add("survival_tests", pd.DataFrame(part.tests, columns=hazards.TEST_COLUMNS), **keys)
         if covariates:
             tables.add("subgroups", pd.DataFrame(part.subgroups, columns=hazards.SUBGROUP_COLUMNS), **keys)
-    arms = list(_arms(scores, frame[predictors], classes))
+    arms = list(_arms(scores, frame[predictors], classified, classes))
     return [_split(clinical, endpoint, *pair, tables) for endpoint in clinical.endpoints for pair in arms]

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pathomics.cohort.labels import plain_level
 from pathomics.cohort.patients import agreed, one_spelling
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.tables.table import Table, folded, is_missing, parse_number
@@ -114,11 +114,6 @@ class ClinicalTables:
         frame = pd.DataFrame(values, self.patients, dtype=float)
         frame[frame.isna().any(axis=1)] = np.nan
         return Endpoint(name, column, frame)
-
-
-def plain_level(cell: str) -> str:
-    """`2.0` and `2` are one level, and so are `male.` and `male`."""
-    return re.sub(r"^(-?\d+)[.,]0$", r"\1", unicodedata.normalize("NFKC", cell)).removesuffix(".")
 
 
 def _level_order(level: str) -> tuple[float, str]:

@@ -1,5 +1,6 @@
 """What is known of a study's patients apart from their features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +14,8 @@ from pathomics.cohort.table_features import FeatureTable
 from pathomics.core.errors import PathomicsError
 from pathomics.stats.intervals import among
 from pathomics.tables.table import folded
-from pathomics.targets.binary import Binary
 from pathomics.targets.target import Target
+from pathomics.targets.tasks import TARGETS
 
 EVERYONE, ALL_VALIDATION = "all", "all validation"
 
@@ -23,6 +24,10 @@ def clinical_tables(cohort: Cohort, table: FeatureTable | None) -> ClinicalTable
     assert cohort.table
     first = (cohort.table, {patient.name: patient.rows for patient in cohort.patients})
     return ClinicalTables(cohort.names, [first, (table.table, table.rows)] if table else [first])
+
+
+def rows_by_class(labels: NDArray, names: Sequence[str]) -> dict[str, NDArray[np.bool_]]:
+    return {names[label]: labels == label for label in ((1, 0) if len(names) == 2 else range(len(names)))}
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class ClinicalData:
         target = (
             endpoints[endpoint].as_target(horizon)
             if endpoint
-            else Binary(labels, settings.label_column, cohort.classes.names)
+            else TARGETS[cohort.classes.task](labels, settings.label_column, cohort.classes.names)
         )
         return cls(cohort, settings.label_column, frame, list(endpoints.values()), target)
 
@@ -71,6 +76,11 @@ class ClinicalData:
     def labels(self) -> NDArray[np.float64]:
         """NaN where there is none."""
         return self._each("label", float)
+
+    def by_class(self) -> dict[str, NDArray[np.bool_]]:
+        """Each observed class's rows, the positive one first. There are none for numbers, or without labels."""
+        labels, names = self.labels, self.cohort.classes.names
+        return {} if np.isnan(labels).all() else rows_by_class(labels, names)
 
     @property
     def sites(self) -> NDArray[np.str_]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pathomics.cohort.labels import Classes, read_labels
+from pathomics.cohort.labels import Classes, LabelRules
 from pathomics.core.errors import MissingColumnError, PathomicsError, listing
 from pathomics.core.slide_names import find_slides, slide_id
 from pathomics.tables.slide_rows import Columns, SlideRow, slide_rows
@@ -41,7 +41,7 @@ class Patient:
     name: str
     slides: list[str]
     cohort: str = "new"
-    label: int | None = None
+    label: float | None = None
     group: str = ""
     rows: list[int] = field(default_factory=list)
     site: str = ""
@@ -173,15 +173,13 @@ def read_cohort(
     columns: Columns,
     *,
     label: str | None = None,
-    positive: Sequence[str] = (),
-    negative: Sequence[str] = (),
-    known: Classes | None = None,
+    rules: LabelRules | None = None,
     beside: Path | None = None,
     default_cohort: str = TRAINING,
     else_by: str | None = None,
     label_is_optional: bool = False,
 ) -> Cohort:
-    """Without `label`, outcomes are not read. `beside` is a second table, and `known` a saved model's classes."""
+    """Without `label`, outcomes are not read. `beside` is a second table."""
     table, names = read_keyed_table(path, columns, else_by)
     if beside and beside != path:
         table = _with_columns_of(beside, table, names, columns, label)
@@ -189,10 +187,10 @@ def read_cohort(
     slides = slide_rows(table, columns)
     label_column = label and table.require(label, "Name the outcome's column with label=.")
     included = [not slide.excluded for slide in slides]
-    labels: Sequence[int | None] = [None] * len(names)
+    labels: Sequence[float | None] = [None] * len(names)
     classes = Classes()
     if label_column:
-        labels, classes = read_labels(table.only(included), label_column, positive, negative, known)
+        labels, classes = (rules or LabelRules()).read(table.only(included), label_column)
     groups, cohorts, sites, batches = (
         one_spelling(columns.cells(table, role)) for role in ("group", "cohort", "site", "batch")
     )

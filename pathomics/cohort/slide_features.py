@@ -1,85 +1,30 @@
-"""Features from a folder of slide files, pooled by patient."""
+"""Features from a folder of slide files or of another tool's patch features, pooled by patient."""
 
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pathomics.cohort.patients import Cohort, LeftOut, Patient
+from pathomics.cohort.provenance import Provenance
 from pathomics.core.errors import PathomicsError, listing
-from pathomics.core.files import fingerprint
 from pathomics.core.slide_names import slide_id
-from pathomics.families import FAMILIES, families_named, stages_for, summarise
+from pathomics.families import FAMILIES, families_named, summarise
 from pathomics.networks.settings import EncoderSettings
 from pathomics.store.freshness import require_fresh
-from pathomics.store.migration import migrated_record, migrated_settings
+from pathomics.store.peer_patches import find_peer_files
+from pathomics.store.peer_slides import JoinedSlide, PeerSlide
 from pathomics.store.reader import SlideFile
-from pathomics.store.stages import FAST, differences, mask_advice
+from pathomics.store.stages import mask_advice
+from pathomics.tables.slide_rows import SlideRow
 
 _TCGA_BARCODE = re.compile(r"TCGA-\w\w-\w{4}(-\w{2,3}){0,3}")
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """How slide features are made: `settings` repeat the extraction, and `stages` must then come out equal.
-
-    `nuclei_precision` is how the first slide's nucleus network ran.
-    """
-
-    families: list[str]
-    settings: dict[str, Any]
-    stages: dict[str, dict[str, Any]]
-    min_tumour_nuclei: int
-    nuclei_precision: str = "float32"
-
-    @classmethod
-    def of(cls, slide: SlideFile, families: Sequence[str], min_tumour_nuclei: int) -> "Provenance":
-        if absent := [family for family in families if family not in slide.families]:
-            raise PathomicsError(
-                f"{slide.path} has no {listing(absent)}. Run extract again to add it, or train with families=[...]."
-            )
-        stages, settings = slide.stages, slide.settings
-        used = {name: stages[name].settings for name in stages_for(families, slide.encoder)}
-        return cls(
-            list(families), settings | {"families": list(families)}, used, min_tumour_nuclei, slide.nuclei_precision
-        )
-
-    def migrated(self) -> "Provenance":
-        stages = self.stages | {"mask": migrated_record(self.stages["mask"])}
-        return replace(self, settings=migrated_settings(self.settings), stages=stages)
-
-    @property
-    def encoder(self) -> str:
-        return EncoderSettings(**self.settings["encoder"]).key
-
-    @property
-    def uses_roi(self) -> bool:
-        return self.stages["mask"]["roi"]
-
-    @property
-    def network(self) -> str | None:
-        """What found the nuclei, if they are used."""
-        return self.stages.get("nuclei", {}).get("nuclei")
-
-    @property
-    def is_adapted(self) -> bool:
-        return "nuclei.adapted_from" in self.stages.get("nuclei", {})
-
-    @property
-    def is_fast(self) -> bool:
-        return any(FAST.items() <= record.items() for record in self.stages.values())
-
-    def differences(self, other: "Provenance") -> list[str]:
-        # Both an encoder and the density map have encoder.weights, so stages are compared one by one.
-        ours, theirs = ({name.partition(":")[0]: stage for name, stage in one.stages.items()} for one in (self, other))
-        changes = (change for name in ours | theirs for change in differences(ours.get(name, {}), theirs.get(name, {})))
-        return list(dict.fromkeys(changes))
 
 
 class Quality(NamedTuple):
@@ -94,24 +39,74 @@ class Quality(NamedTuple):
     def of(cls, slides: Sequence[SlideFile]) -> "Quality":
         rows = np.array(
             [
-                (one.counted("tumour") if "nuclei" in one.stages else np.nan, one.area_mm2, one.sharpness, one.mpp)
+                (
+                    one.counted("tumour") if "nuclei" in one.stages else np.nan,
+                    one.area_mm2,
+                    one.sharpness,
+                    one.native_mpp,
+                )
                 for one in slides
             ]
         )
         return cls(rows[:, 0].sum(), rows[:, 1].sum(), rows[:, 2].min(), rows[:, 3].max())
 
 
+def _by_id(files: Sequence[Path]) -> dict[str, Path]:
+    return {unicodedata.normalize("NFC", file.stem): file for file in files}
+
+
+@dataclass(frozen=True)
 class FeatureFolder:
-    def __init__(self, path: Path, files: Sequence[Path]) -> None:
-        self.path = path
-        self.files = {unicodedata.normalize("NFC", file.stem): file for file in files}
+    """By slide id: its file, any other tool's patch features, which may be that file, and where the slide is."""
+
+    path: Path
+    files: dict[str, Path]
+    peers: dict[str, Path] = field(default_factory=dict)
+    rows: dict[str, SlideRow] = field(default_factory=dict)
 
     @classmethod
-    def at(cls, path: Path) -> "FeatureFolder":
-        files = [path] if path.is_file() else sorted(path.glob("[!.]*.h5"))
-        if not files:
-            raise PathomicsError(f"features={path} holds no slide files (.h5). Give the out= folder of extract.")
-        return cls(path, files)
+    def of(cls, path: Path, files: Sequence[Path]) -> "FeatureFolder":
+        return cls(path, _by_id(files))
+
+    @classmethod
+    def at(cls, path: Path, embeddings: Path | None = None, encoder: str | None = None) -> "FeatureFolder":
+        """`encoder` chooses among another tool's folders."""
+        peers = _by_id(find_peer_files(path, encoder))
+        if not (files := peers or _by_id([path] if path.is_file() else sorted(path.glob("[!.]*.h5")))):
+            raise PathomicsError(
+                f"features={path} holds no slide files (.h5). Give the out= folder of extract, or the features of "
+                "TRIDENT, CLAM or STAMP."
+            )
+        return cls(path, files, peers).joined(embeddings, encoder)
+
+    def joined(self, embeddings: Path | None, encoder: str | None) -> "FeatureFolder":
+        """The slides that also have another tool's patch features there, with those in place of ours."""
+        if not embeddings:
+            return self
+        if self.peers or not (peers := _by_id(find_peer_files(embeddings, encoder))):
+            raise PathomicsError(
+                f"embeddings={embeddings} must hold the patch features of TRIDENT, CLAM or STAMP, and "
+                f"features={self.path} our own slide files. Check both."
+            )
+        if not (both := {name: file for name, file in self.files.items() if name in peers}) and self.files:
+            raise PathomicsError(
+                f"No slide of {self.path} ({listing(self.files, 2)}) is in {embeddings} ({listing(peers, 2)}). Check "
+                "the files' names."
+            )
+        return FeatureFolder(self.path, both, peers)
+
+    def located(self, cohort: Cohort) -> "FeatureFolder":
+        return replace(self, rows=cohort.slides)
+
+    def open(self, name: str) -> SlideFile:
+        file, peer = self.files[name], self.peers.get(name)
+        return (
+            PeerSlide(file, self.rows.get(name))
+            if peer == file
+            else JoinedSlide(file, peer)
+            if peer
+            else SlideFile(file)
+        )
 
     def _named(self, slide: str) -> list[str]:
         """An id may come with its suffix, and a TCGA barcode stands for that patient's tumour slides."""
@@ -136,7 +131,8 @@ class FeatureFolder:
         stranger = "a slide file that belongs to no patient of the cohort"
         cohort = cohort.noting(LeftOut("", slide, stranger) for slide in self.files if slide not in known)
         lacking = [patient.name for patient in patients if not self.files.keys() & patient.slides]
-        cohort = cohort.without(dict.fromkeys(lacking, f"no slide file in {self.path.name}"))
+        also = ", or no embeddings" if self.peers and self.peers != self.files else ""
+        cohort = cohort.without(dict.fromkeys(lacking, f"no slide file in {self.path.name}{also}"))
         absent = [(one.name, slide) for one in cohort.patients for slide in one.slides if slide not in self.files]
         cohort = cohort.noting(
             LeftOut(*pair, "no file for this slide; the patient's others are used") for pair in absent
@@ -145,6 +141,17 @@ class FeatureFolder:
             replace(one, slides=[slide for slide in one.slides if slide in self.files]) for one in cohort.patients
         ]
         return replace(cohort, patients=present)
+
+    def reference(self, cohort: Cohort) -> str:
+        """The slide that the others must agree with: the first, or of another tool's the first whose scale is known."""
+        names, folder = [slide for patient in cohort.patients for slide in patient.slides], self.located(cohort)
+        with_patches = []
+        for name in names if self.peers else ():
+            with folder.open(name) as slide:
+                if slide.patch_count and slide.has_scale:
+                    return name
+                with_patches += [name] if slide.patch_count else []
+        return (with_patches or names)[0]
 
     def provenance_of(
         self,
@@ -155,16 +162,16 @@ class FeatureFolder:
         *,
         default: Collection[str] = FAMILIES,
     ) -> Provenance:
-        """That of the first slide. Without `families`, it has each of `default` that any slide has."""
-        paths = [self.files[slide] for patient in cohort.patients for slide in patient.slides]
+        """That of the `reference`. Without `families`, it has each of `default` that any slide has."""
+        names, folder = [slide for patient in cohort.patients for slide in patient.slides], self.located(cohort)
         if families is None:
             families = []
-            for path in paths:
-                with SlideFile(path) as slide:
+            for name in names:
+                with folder.open(name) as slide:
                     families += slide.families
             families = [family for family in families if family in default] or families
-        with SlideFile(paths[0]) as first:
-            if encoder:
+        with folder.open(self.reference(cohort)) as first:
+            if encoder and not self.peers:
                 keys = [key for key in (encoder, EncoderSettings(encoder, library="timm").key) if key in first.encoders]
                 if not keys:
                     raise PathomicsError(
@@ -176,37 +183,34 @@ class FeatureFolder:
     @contextmanager
     def opened(self, patient: Patient, provenance: Provenance) -> Iterator[list[SlideFile]]:
         with ExitStack() as stack:
-            yield [
-                stack.enter_context(SlideFile(self.files[slide])).use_encoder(provenance.encoder)
-                for slide in patient.slides
-            ]
+            yield [stack.enter_context(self.open(slide)).use_encoder(provenance.encoder) for slide in patient.slides]
 
     def read(self, cohort: Cohort, provenance: Provenance, reference: str) -> tuple[Cohort, "SlideFeatures"]:
         """Leaves out the patients with too little to describe. `reference` says where `provenance` is from."""
         rows, shortages, quality, marks = {}, {}, {}, {}
+        folder = self.located(cohort)
         for patient in cohort.patients:
-            with self.opened(patient, provenance) as slides:
+            with folder.opened(patient, provenance) as slides:
                 for name, slide in zip(patient.slides, slides, strict=True):
                     if changes := Provenance.of(slide, provenance.families, 0).differences(provenance):
+                        both = " or ".join(map(str, dict.fromkeys([slide.path, self.peers.get(name, slide.path)])))
                         raise PathomicsError(
-                            f"{slide.path} was made with other weights or settings than {reference} "
+                            f"{both} was made with other weights or settings than {reference} "
                             f"({listing(changes, 4)}). Such features are not comparable: extract all slides alike."
                             + mask_advice(changes)
                         )
-                    if name in cohort.slides:
-                        require_fresh(slide, cohort.slides[name])
+                    require_fresh(slide, cohort.slides.get(name))
                 features = _pooled(slides, provenance.families)
                 found = (FAMILIES[name].shortage(slides, provenance.min_tumour_nuclei) for name in provenance.families)
                 if shortage := next(filter(None, found), None):
                     shortages[patient.name] = shortage
                 else:
                     rows[patient.name], quality[patient.name] = features, Quality.of(slides)
-                    sources = (slide.stages["mask"].inputs for slide in slides)
-                    marks[patient.name] = [fingerprint(one["slide"], one["roi"])[:16] for one in sources]
+                    marks[patient.name] = [slide.mark for slide in slides]
         names = next(iter(rows.values())).index if rows else []
         values = pd.DataFrame(np.array(list(rows.values())).reshape(len(rows), len(names)), list(rows), names)
         reasons, kinds = ({name: shortage[part] for name, shortage in shortages.items()} for part in (0, 1))
-        return cohort.without(reasons, kinds), SlideFeatures(self, provenance, values, quality, marks)
+        return cohort.without(reasons, kinds), SlideFeatures(folder, provenance, values, quality, marks)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pathomics.cohort.clinical import plain_level
+from pathomics.cohort.labels import plain_level
 from pathomics.cohort.patients import Cohort, LeftOut, agreed, read_joined_table
 from pathomics.core.errors import PathomicsError, listing
 from pathomics.tables.slide_rows import Columns

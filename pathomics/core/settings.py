@@ -9,6 +9,8 @@ from pathomics.core.errors import PathomicsError, listing
 T = TypeVar("T")
 
 PAPER_FAMILIES = ("pNUC", "pMENV", "pSCSD")
+TASKS = ("binary", "multiclass", "regression", "survival")
+ATTENTION = "attention"
 SCALES = ("counts", "linear", "log")
 NETWORK_MPP = 0.25
 PATCH_PX = 256

@@ -15,8 +15,11 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
 from pathomics.core.settings import PATCH_PX
+from pathomics.explain.shapley import Explanation
 from pathomics.families import family_of
+from pathomics.families.pmenv import patch_units
 from pathomics.families.units import Units, local_values, statistic_of
+from pathomics.learning.model import Model
 from pathomics.store.reader import SlideFile
 
 #: Single features' shares are kept for as many of the leading ones as stay within this, over a patient's squares.
@@ -29,7 +32,7 @@ class SlideShares:
     """A row for each of `squares`, the (column, row) of a grid of `side_px`.
 
     `totals` are over all features, and `strongest` names the one that does most to give each its sign. `shares` has a
-    column for each of the leading features.
+    column for each of the leading features. `corners` are the squares', or where each is one patch, the patches' own.
     """
 
     squares: NDArray[np.int64]
@@ -37,10 +40,7 @@ class SlideShares:
     totals: NDArray[np.float64]
     strongest: list[str]
     shares: pd.DataFrame
-
-    @property
-    def corners(self) -> NDArray[np.float64]:
-        return self.squares * self.side_px
+    corners: NDArray[np.float64]
 
     def hotspots(self, count: int, limit: float) -> list[int]:
         """The rows that raise the score most, and then those that lower it most. `limit` is the colours'."""
@@ -74,10 +74,12 @@ def _pulls(feature: str, units: list[Units], value: float, usual: float) -> list
 class _Grid:
     """Adds up one slide's shares, a feature at a time."""
 
-    def __init__(self, slide: SlideFile, side_um: float) -> None:
-        self._side_um, self._side_px, self._outline = side_um, slide.square_px, slide.region.outline
+    def __init__(self, slide: SlideFile) -> None:
+        self._side_um = PATCH_PX * slide.settings["target_mpp"]
+        self._side_px, self._outline = slide.square_px, slide.region.outline
         shapely.prepare(self._outline)
-        self._shape = tuple((np.maximum(slide.size, self._outline.bounds[2:]) // self._side_px).astype(int) + 2)
+        self._shape = tuple((np.fmax(slide.size, self._outline.bounds[2:]) // self._side_px).astype(int) + 2)
+        self._patch_corners: NDArray | None = None
         self._totals, self._extremes = np.zeros(self._shape).ravel(), np.zeros((2, np.prod(self._shape)))
         self._strongest = np.zeros(self._extremes.shape, np.int32)
         self._features: list[str] = []
@@ -90,7 +92,7 @@ class _Grid:
         steps = ((np.arange(count) + 0.5) / count - 0.5) * units.side_um / self._side_um
         points = units.centres[:, None] + np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2) * self._side_px
         inside = np.ones(points.shape[:2], bool)
-        if count > 1:
+        if count > 1 and units.in_region:
             inside = shapely.intersects_xy(self._outline, points[..., 0], points[..., 1])
             # One that only grazes the tissue goes to the nearest place on it.
             grazing = ~inside.any(axis=1)
@@ -102,6 +104,9 @@ class _Grid:
         self._squares, places = np.unique(squares, return_inverse=True)
         owners, counts = np.nonzero(inside)[0], inside.sum(axis=1)
         self._parts = coo_array((1 / counts[owners], (places, owners)), (len(self._squares), len(counts))).tocsc()
+        is_one_grid = self._units is None and np.isclose(units.side_um, self._side_um, 0.03)
+        means = self._parts @ units.centres / self._parts.sum(axis=1)[:, None]
+        self._patch_corners = means - self._side_px / 2 if is_one_grid else None
         self._units = units
 
     def add(self, feature: str, units: Units, amounts: NDArray, *, keep: bool) -> None:
@@ -126,7 +131,10 @@ class _Grid:
         shares = pd.DataFrame({name: self._kept[name] for name in order if name in self._kept}, used).fillna(0.0)
         strongest = [self._features[index] for index in self._strongest[(totals < 0).astype(int), used]]
         squares = np.column_stack(np.unravel_index(used, self._shape))
-        return SlideShares(squares, self._side_px, totals, strongest, shares.reset_index(drop=True))
+        corners = squares * self._side_px
+        if self._patch_corners is not None:
+            corners = self._patch_corners[np.searchsorted(self._squares, used)]
+        return SlideShares(squares, self._side_px, totals, strongest, shares.reset_index(drop=True), corners)
 
 
 def trace(
@@ -134,9 +142,11 @@ def trace(
 ) -> list[SlideShares]:
     """For one patient. `usual` has the slide features' training means. Others, and missing ones, are not traced."""
     side_um = PATCH_PX * slides[0].settings["target_mpp"]
-    grids = [_Grid(slide, side_um) for slide in slides]
+    grids = list(map(_Grid, slides))
     features = [name for name in shap.index if name in usual and pd.notna(values[name])]
-    squares = sum(slide.area_mm2 for slide in slides) * (1000 / side_um) ** 2
+    squares = sum(
+        slide.area_mm2 * (1000 / side_um) ** 2 if slide.stages else slide.patch_count or 0 for slide in slides
+    )
     leading = set(shap[features].abs().nlargest(int(_MOST_SHARES / max(squares, 1))).index)
     # In this order, neighbours are read from the file together.
     for feature in sorted(features, key=lambda name: re.sub(r"\d+$", lambda number: number[0].zfill(6), name)):
@@ -146,3 +156,23 @@ def trace(
             for grid, part, pull in zip(grids, units, pulls, strict=True):
                 grid.add(feature, part, shap[feature] / total * pull, keep=feature in leading)
     return [grid.result(features) for grid in grids]
+
+
+def contributing_patches(model: Model, slides: Sequence[SlideFile], patient: str, part: Explanation) -> list[Units]:
+    """For an attention model: each slide's patches, whose values add up to the patient's SHAP value."""
+    assert model.attention
+    amounts = model.attention.contributions(patient, part.place, part.base_value)
+    pieces = np.split(amounts, np.cumsum([slide.patch_count for slide in slides])[:-1])
+    units = list(filter(None, map(patch_units, slides, pieces)))
+    return units if len(units) == len(slides) else []
+
+
+def trace_patient(model: Model, slides: Sequence[SlideFile], part: Explanation, feature: str = "") -> list[SlideShares]:
+    """`part` is of one patient. Without a `feature`, all are traced."""
+    shap, values = part.values.iloc[0], part.features.iloc[0]
+    if not model.attention:
+        return trace(slides, shap[[feature]] if feature else shap, values, model.usual_slide_values)
+    grids = list(map(_Grid, slides))
+    for grid, units in zip(grids, contributing_patches(model, slides, str(shap.name), part), strict=False):
+        grid.add("attention", units, units.values, keep=False)
+    return [grid.result([]) for grid in grids]

@@ -16,6 +16,8 @@ class Units:
     side_um: float = 0.0
     rows: NDArray[np.int64] | None = None
     on_density_map: bool = False
+    #: Whether all that they describe lies within the slide file's region.
+    in_region: bool = True
 
     def only(self, index: int) -> "Units":
         rows = None if self.rows is None else self.rows[[index]]

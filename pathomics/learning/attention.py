@@ -1,84 +1,108 @@
-"""Gated-attention multiple-instance learning (Ilse et al. 2018) on patch embeddings, as a rival to the ensemble."""
+"""The learner that reads patches. Its prepared features are the network's outputs, so SHAP has nothing to share out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor, nn
-from torch.nn import functional
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 
-from pathomics.learning.folds import NEVER_FITTED
-from pathomics.networks.devices import compute_threads, resolve_devices
+from pathomics.cohort.bags import Bags
+from pathomics.core.errors import PathomicsError
+from pathomics.core.settings import ATTENTION
+from pathomics.learning.forms import Linear, combined
+from pathomics.learning.learner import Learner, Trained
+from pathomics.targets.target import Target
 
-_HIDDEN, _GATE, _EPOCHS, _BATCH = 128, 64, 20, 8
-# A patient's patches that are held in memory for training, and those that one step sees.
-_HELD_PATCHES, _STEP_PATCHES = 1024, 256
-
-
-class _Network(nn.Module):
-    """Its random numbers are its own, so that folds can train side by side and still repeat."""
-
-    mean: Tensor
-    scale: Tensor
-
-    def __init__(self, bags: Sequence[Tensor], generator: torch.Generator) -> None:
-        super().__init__()
-        means, squares = (torch.stack([(bag.float() ** power).mean(0) for bag in bags]).mean(0) for power in (1, 2))
-        spread = (squares - means**2).clamp(min=0).sqrt()
-        self.register_buffer("mean", means)
-        # A channel that is nearly always zero must not blow up.
-        self.register_buffer("scale", spread + (0.1 * spread.mean() + 1e-9))
-
-        def layer(inputs: int, outputs: int) -> nn.Linear:
-            linear = nn.utils.skip_init(nn.Linear, inputs, outputs)
-            for parameter in linear.parameters():
-                # With a random last layer, attention can learn to shun the patches that it first reads wrongly.
-                start = (2 * torch.rand(parameter.shape, generator=generator) - 1) / inputs**0.5
-                parameter.data = start * (outputs > 1)
-            return linear
-
-        self.embed, self.gates = layer(len(means), _HIDDEN), layer(_HIDDEN, 2 * _GATE)
-        self.attend, self.classify = layer(_GATE, 1), layer(_HIDDEN, 1)
-
-    def forward(self, bag: Tensor) -> Tensor:
-        """The log-odds."""
-        hidden = self.embed((bag.to(self.mean) - self.mean) / self.scale).relu()
-        content, gate = self.gates(hidden).chunk(2, dim=1)
-        attention = self.attend(content.tanh() * gate.sigmoid()).softmax(dim=0)
-        return self.classify(attention.T @ hidden)[0, 0]
+PATCHES = "patches"
 
 
-def _train(bags: Sequence[Tensor], labels: NDArray, seed: int, device: torch.device) -> _Network:
-    generator = torch.Generator().manual_seed(seed)
-    network = _Network(bags, generator).to(device)
-    optimiser = torch.optim.AdamW(network.parameters(), 1e-3, weight_decay=0.1)
-    targets = torch.tensor(labels, dtype=torch.float32, device=device)
-    for _ in range(_EPOCHS):
-        for batch in torch.randperm(len(bags), generator=generator).split(_BATCH):
-            samples = [bags[row][torch.randperm(len(bags[row]), generator=generator)[:_STEP_PATCHES]] for row in batch]
-            loss = functional.binary_cross_entropy_with_logits(torch.stack(list(map(network, samples))), targets[batch])
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
-    return network
+class Pooling(BaseEstimator):
+    """The network, as arrays."""
+
+    weights_: dict[str, NDArray]
+
+    def fit(self, bags: Bags, patients: Sequence[str], target: Target, seed: int) -> Self:
+        from pathomics.learning.attention_network import train_network  # imports torch
+
+        self.weights_ = train_network(lambda row, *how: bags.draw(patients[row], *how), target, seed)
+        return self
+
+    def read(self, pieces: Iterable[NDArray]) -> tuple[NDArray, NDArray]:
+        from pathomics.learning.attention_network import Network
+
+        return Network.of(self.weights_).read(pieces)
+
+    def transform(self, patients: Iterable[str], patches_of: Callable[[str], Iterable[NDArray]]) -> NDArray:
+        return np.array([np.multiply(*self.read(patches_of(patient))).sum(axis=0) for patient in patients])
 
 
-def attention_scores(
-    bag_of: Callable[[int], NDArray], labels: NDArray, folds: NDArray, seed: int, threads: int
-) -> NDArray:
-    """Out of fold for training patients, and from a fit on all of those for the others. Scoring uses every patch."""
-    device, training = resolve_devices("auto")[0], np.flatnonzero(folds != NEVER_FITTED)
-    held = {}
-    for row in training:
-        bag = bag_of(int(row))
-        held[row] = torch.from_numpy(bag[np.random.default_rng(seed).permutation(len(bag))[:_HELD_PATCHES]]).bfloat16()
+class Attention(Learner):
+    """Its `X` only names the patients, whose patches are in `bags`. Nothing is selected or tuned."""
 
-    def without(fold: int) -> _Network:
-        rows = training[folds[training] != fold]
-        return _train([held[row] for row in rows], labels[rows], seed, device)
+    members = (ATTENTION,)
 
-    with compute_threads(threads) as pool:
-        networks = dict(zip(np.unique(folds), pool.stream(without, np.unique(folds)), strict=True))
-        with torch.no_grad():
-            return np.array([float(networks[fold](torch.from_numpy(bag_of(row)))) for row, fold in enumerate(folds)])
+    def __init__(
+        self, bags: Bags | None = None, *, sensitivity: float | None = None, folds: int = 5, random_state: int = 0
+    ) -> None:
+        self.bags, self.sensitivity, self.folds, self.random_state = bags, sensitivity, folds, random_state
+
+    @property
+    def _bags(self) -> Bags:
+        if not self.bags:
+            raise PathomicsError("An attention model reads patches, not a table. Use pathomics.api.predict.")
+        return self.bags
+
+    def unfitted_preparation(self, seed: int) -> Pooling:
+        return Pooling()
+
+    def _fitted(self, patients: pd.Index, target: Target) -> tuple[Pooling, Any]:
+        outputs = [Linear(row) for row in np.eye(len(target.outcomes))]
+        return Pooling().fit(self._bags, list(patients), target, self.random_state or 0), combined([*outputs], target)
+
+    def train(
+        self,
+        X: Any,
+        target: Target,
+        groups: ArrayLike | None = None,
+        *,
+        rivals: Sequence[str] = (),
+        calibrated: bool = True,
+    ) -> Trained:
+        self.feature_names_in_, self.n_features_in_, held_out = (
+            X.columns.to_numpy(object),
+            X.shape[1],
+            target.unscored(),
+        )
+        self.preparation_, form = self._fitted(X.index, target)
+        self.forms_ = {ATTENTION: form}
+        if calibrated:
+            for held in self._inner_folds(target, np.asarray(groups), self.random_state or 0):
+                pooling, inner = self._fitted(X.index[~held], target[~held])
+                held_out[held] = inner.predict(pooling.transform(X.index[held], self._bags.sample))
+            self.calibration_ = self.calibrate(target, held_out)
+        return Trained(self.forms_, {ATTENTION: held_out})
+
+    def calibrate(self, target: Target, held_out_scores: NDArray) -> Any:
+        return target.recalibration(held_out_scores, self.sensitivity)
+
+    def prepare(self, X: Any) -> NDArray:
+        # A pass over a cohort's patches is slow, and a study asks for these several times.
+        known = self._bags.outputs.setdefault(self.preparation_, {})
+        new = [patient for patient in X.index if patient not in known]
+        known.update(zip(new, self.preparation_.transform(new, self._bags.whole), strict=True))
+        return np.array([known[patient] for patient in X.index])
+
+    @property
+    def selected_features_(self) -> list[str]:
+        scores = len(self.preparation_.weights_["judge.bias"])
+        return [PATCHES] if scores == 1 else [f"{PATCHES} {number}" for number in range(1, scores + 1)]
+
+    def selected_values(self, features: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(self.prepare(features), features.index, self.selected_features_)
+
+    def contributions(self, patient: str, score: int, base_value: float) -> NDArray:
+        """Of each patch, slide after slide. They add up to the score less `base_value`."""
+        weights, evidence = self.preparation_.read(self._bags.whole(patient))
+        return weights[:, 0] * (np.column_stack([self.score_prepared(evidence)])[:, score] - base_value)

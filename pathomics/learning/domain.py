@@ -96,7 +96,7 @@ class ApplicabilityDomain:
                 f"blurred: a sharpness of {new.sharpness:.2f}, where training slides had {usual['sharpness']:.2f} or "
                 "more"
             )
-        if not usual["mpp"] / _OTHER_SCALE <= new.mpp <= usual["coarsest_mpp"] * _OTHER_SCALE:
+        if new.mpp < usual["mpp"] / _OTHER_SCALE or new.mpp > usual["coarsest_mpp"] * _OTHER_SCALE:
             reasons.append(f"scanned at {new.mpp:.2f} µm/px, unlike any training slide")
         return reasons
 

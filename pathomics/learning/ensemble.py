@@ -1,10 +1,8 @@
 """The voting ensemble, as a scikit-learn classifier that does its own selection, tuning and calibration."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
@@ -38,47 +36,21 @@ class Ensemble(ClassifierMixin, Learner):
         (60, 2)
     """
 
-    TARGET = Binary
-
-    def __init__(
-        self,
-        members: Sequence[str] = ("lasso", "knn", "tree", "forest"),
-        *,
-        selector: str = "lasso",
-        n_selected: int | None = 12,
-        clip_sd: float | None = 5.0,
-        tune: bool = True,
-        oversample: bool = False,
-        sensitivity: float | None = None,
-        normaliser: BaseEstimator | None = None,
-        folds: int = 5,
-        random_state: int | None = 0,
-    ) -> None:
-        self.members = members
-        self.selector = selector
-        self.n_selected = n_selected
-        self.clip_sd = clip_sd
-        self.tune = tune
-        self.oversample = oversample
-        self.sensitivity = sensitivity
-        self.normaliser = normaliser
-        self.folds = folds
-        self.random_state = random_state
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _checked(self, X: ArrayLike, y: ArrayLike) -> tuple[NDArray, Binary]:
-        features, y = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
+    def _target(self, y: ArrayLike) -> Binary:
+        y = validate_data(self, y=y, reset=False)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:
             raise PathomicsError(
-                f"Only binary classification is supported. The labels hold {len(self.classes_)} class(es)."
+                f"Only binary classification is supported. The labels hold {len(self.classes_)} class(es). "
+                "For others, use pathomics.api.train with task=."
             )
-        return features, Binary(labels)
+        return Binary(labels)
 
     def decision_function(self, X: ArrayLike) -> NDArray:
         return self.predict_score(X) - self.threshold_

@@ -1,4 +1,4 @@
-"""Folds that keep groups whole and leave both classes in every training part."""
+"""Folds that keep groups whole and leave each class in every training part."""
 
 import warnings
 
@@ -7,14 +7,15 @@ from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold, train_test_split
 
 from pathomics.core.errors import PathomicsError
+from pathomics.stats.intervals import group_sums
 
 #: The fold of a validation cohort's patients.
 NEVER_FITTED = -1
 _ATTEMPTS = 20
 
 
-def groups_by_class(labels: NDArray, groups: NDArray) -> list[int]:
-    return [len(np.unique(groups[labels == label])) for label in (0, 1)]
+def groups_by_class(labels: NDArray, groups: NDArray, classes: int) -> list[int]:
+    return [len(np.unique(groups[labels == label])) for label in range(classes)]
 
 
 def assign_folds(
@@ -27,25 +28,24 @@ def assign_folds(
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # a fold may lack a class; see below
             for fold, (_, held_out) in enumerate(splitter.split(labels, labels, groups)):
                 folds[held_out] = fold
-        if all(
-            min(groups_by_class(labels[folds != fold], groups[folds != fold])) >= least_groups for fold in set(folds)
-        ):
+        parts = (folds != fold for fold in set(folds))
+        if all(min(groups_by_class(labels[rows], groups[rows], labels.max() + 1)) >= least_groups for rows in parts):
             return folds
     raise PathomicsError(
-        f"The groups cannot be shared among {count} folds with both classes left to train on. "
+        f"The groups cannot be shared among {count} folds with each class left to train on. "
         "Add patients, or use smaller groups."
     )
 
 
 def set_aside(labels: NDArray, groups: NDArray, share: float, seed: int) -> NDArray[np.bool_]:
-    """The rows of a share of the groups, stratified by each group's commoner label."""
-    names, places = np.unique(groups, return_inverse=True)
-    commoner = np.bincount(places, labels) >= np.bincount(places) / 2
+    """The rows of a share of the groups, stratified by each group's commonest label."""
+    names = np.unique(groups)
+    commonest = labels.max() - group_sums(np.eye(labels.max() + 1)[labels], groups)[:, ::-1].argmax(axis=1)
     try:
-        aside = train_test_split(names, test_size=share, stratify=commoner, random_state=seed)[1]
+        aside = train_test_split(names, test_size=share, stratify=commonest, random_state=seed)[1]
     except ValueError:
         raise PathomicsError(
-            f"split={share} cannot leave both classes on both sides of {len(names)} patients or groups. "
+            f"split={share} cannot leave each class on both sides of {len(names)} patients or groups. "
             "Change it, or leave it out."
         ) from None
     return np.isin(groups, aside)

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 from pathomics.core.threads import Threads
 from pathomics.learning.coalitions import walked_values
+from pathomics.targets.target import Target
 
 #: By `kind`.
 FORMS: dict[str, type["Form"]] = {}
@@ -38,6 +39,43 @@ class Form(ABC):
     def effects(self, features: list[str]) -> dict[str, pd.DataFrame]:
         """Tables of what can be read from it, with a row a feature and the most important first."""
         return {}
+
+
+@dataclass(frozen=True)
+class PerClass(Form):
+    """Scores and SHAP values have a last axis for the classes."""
+
+    parts: list[Form]
+    kind = "per_class"
+
+    def predict(self, values: NDArray) -> NDArray:
+        return np.stack([part.predict(values) for part in self.parts], axis=-1)
+
+    def shap_values(self, points: NDArray, background: NDArray, threads: Threads) -> NDArray:
+        return np.stack([part.shap_values(points, background, threads) for part in self.parts], axis=-1)
+
+
+@dataclass(frozen=True)
+class Rescaled(Form):
+    part: Form
+    factor: float
+    offset: float
+    kind = "rescaled"
+
+    def predict(self, values: NDArray) -> NDArray:
+        return self.factor * self.part.predict(values) + self.offset
+
+    def shap_values(self, points: NDArray, background: NDArray, threads: Threads) -> NDArray:
+        return self.factor * self.part.shap_values(points, background, threads)
+
+    def effects(self, features: list[str]) -> dict[str, pd.DataFrame]:
+        return Linear(self.factor * self.part.coefficients).effects(features) if isinstance(self.part, Linear) else {}
+
+
+def combined(parts: list[Form], target: Target) -> Form:
+    """From the fits to each of the target's `outcomes`."""
+    form = parts[0] if len(parts) == 1 else PerClass(parts)
+    return form if target.scaling == (1, 0) else Rescaled(form, *target.scaling)
 
 
 @dataclass(frozen=True)

@@ -13,19 +13,18 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from pathomics import __version__
-from pathomics.cohort.slide_features import Provenance
+from pathomics.cohort.provenance import Provenance
 from pathomics.cohort.table_features import TablePlan
 from pathomics.core.errors import PathomicsError
 from pathomics.core.files import replacing
 from pathomics.core.manifest import require_whole_run
 from pathomics.learning import model_format1
 from pathomics.learning.domain import ApplicabilityDomain
-from pathomics.learning.forms import FORMS
+from pathomics.learning.forms import FORMS, Form
 from pathomics.learning.members import MEMBERS
-from pathomics.learning.model import LEARNERS, Model, StudyRecord, learner_for
-from pathomics.learning.preparation import Preparation
+from pathomics.learning.model import Model, StudyRecord, learner_for
 from pathomics.omics.counts import BatchCorrection, CountNormaliser, Stabiliser
-from pathomics.targets.target import Calibration
+from pathomics.targets.tasks import TARGETS
 
 FORMAT_VERSION = 2
 # The suffix is that of format 1, since users' scripts name this file.
@@ -50,11 +49,11 @@ def _content(model: Model) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "pathomics": __version__,
         "target": {"kind": model.target.kind} | vars(model.target),
-        "learner": {name: value for name, value in parameters.items() if name not in ("members", "normaliser")},
+        "learner": {name: value for name, value in parameters.items() if name not in ("members", "normaliser", "bags")},
         "features": model.feature_names,
         "normaliser": learner.normaliser_ and _state(learner.normaliser_),
         "preparation": _state(learner.preparation_),
-        "members": {name: {"form": form.kind} | vars(form) for name, form in learner.forms_.items()},
+        "members": learner.forms_,
         "calibration": learner.calibration_._asdict(),
         "background": model.background,
         "domain": {
@@ -69,23 +68,29 @@ def _content(model: Model) -> dict[str, Any]:
     }
 
 
+def _form(value: Any, member: str) -> Any:
+    """With the forms within it."""
+    if isinstance(value, list):
+        return [_form(part, member) for part in value]
+    if not isinstance(value, dict):
+        return value
+    if value["form"] not in FORMS and member not in MEMBERS:
+        raise PathomicsError(f"The model needs the learner {member}. Set PATHOMICS_PLUGINS to the folder that has it.")
+    return FORMS[value["form"]](**{name: _form(part, member) for name, part in value.items() if name != "form"})
+
+
 def _model(content: dict[str, Any]) -> Model:
     described = content["target"] | {"class_names": tuple(content["target"]["class_names"])}
-    target = LEARNERS[described.pop("kind")].TARGET(**described)
-    learner = learner_for(target, members=tuple(content["members"]), **content["learner"])
+    target = TARGETS[described.pop("kind")](**described)
+    learner = learner_for(target, content["members"], **content["learner"])
     learner.feature_names_in_, learner.n_features_in_ = np.array(content["features"], object), len(content["features"])
-    learner.classes_, learner.calibration_ = np.arange(2), Calibration(**content["calibration"])
-    learner.preparation_, learner.forms_ = _restored(Preparation(), content["preparation"]), {}
+    learner.classes_, learner.calibration_ = np.arange(2), target.CALIBRATION(**content["calibration"])
+    learner.preparation_ = _restored(learner.unfitted_preparation(0), content["preparation"])
     if state := content["normaliser"]:
         parts = {"correction_": BatchCorrection(), "stabiliser_": Stabiliser()}
         state |= {name: _restored(part, state[name]) for name, part in parts.items()}
         learner.normaliser = learner.normaliser_ = _restored(CountNormaliser(), state)
-    for name, arrays in content["members"].items():
-        if name not in MEMBERS and arrays["form"] not in FORMS:
-            raise PathomicsError(
-                f"The model needs the learner {name}. Set PATHOMICS_PLUGINS to the folder that has it."
-            )
-        learner.forms_[name] = FORMS[arrays.pop("form")](**arrays)
+    learner.forms_ = {name: _form(arrays, name) for name, arrays in content["members"].items()}
     background, domain = content["background"], content["domain"]
     learner.score_prepared(background[:1])  # arrays that do not fit show here, as damage
     ranges = dict(zip(learner.selected_features_, domain["ranges"].tolist(), strict=False))
@@ -105,7 +110,9 @@ def save_model(model: Model, folder: Path) -> None:
     """The same model gives the same bytes."""
     members: dict[str, bytes] = {}
 
-    def stored(value: np.ndarray | np.generic) -> Any:
+    def stored(value: np.ndarray | np.generic | Form) -> Any:
+        if isinstance(value, Form):
+            return {"form": value.kind} | vars(value)
         if isinstance(value, np.generic):
             return value.item()
         np.save(file := io.BytesIO(), np.ascontiguousarray(value), allow_pickle=False)

@@ -15,6 +15,7 @@ from pathomics.learning.coalitions import walked_values
 from pathomics.learning.forms import Form
 
 _UNIT, _FARTHEST = 2.0**26, 1e5
+_LABEL_UNIT = 2.0**-40
 
 
 @kernel
@@ -37,12 +38,12 @@ def _neighbour_mean(distances: NDArray[np.int64], targets: NDArray, k: int, gues
         if 0 <= outside <= inside + 1:
             break
         radius = (inside + outside) // 2 if outside >= 0 else 2 * radius + 1
-    # Targets are 0 or 1, and whole-number sums vectorise.
+    # Whole-number sums vectorise.
     nearer = nearer_sum = within = within_sum = 0
     for index in range(len(distances)):
         is_nearer, is_within = np.int64(distances[index] <= inside), np.int64(distances[index] <= outside)
-        nearer, nearer_sum = nearer + is_nearer, nearer_sum + (is_nearer & targets[index])
-        within, within_sum = within + is_within, within_sum + (is_within & targets[index])
+        nearer, nearer_sum = nearer + is_nearer, nearer_sum + (-is_nearer & targets[index])
+        within, within_sum = within + is_within, within_sum + (-is_within & targets[index])
     tied_mean = (within_sum - nearer_sum) / (within - nearer) if within > nearer else 0.0
     return (nearer_sum + (k - nearer) * tied_mean) / k, outside
 
@@ -92,24 +93,26 @@ def _walk(point: NDArray, background: NDArray, toggles: NDArray, known: NDArray,
 
 @dataclass(frozen=True)
 class Neighbours(Form):
-    """The share of 1s among the labels of the `k` nearest patients. `known` has a column for each."""
+    """The mean label of the `k` nearest patients. `known` has a column for each; `labels` are multiples of `unit`."""
 
     known: NDArray
     labels: NDArray
     k: int
+    unit: float = 1.0
     kind = "neighbours"
 
     @classmethod
     def fit(cls, k: int, values: NDArray, labels: NDArray) -> "Neighbours":
-        return cls(np.array(values.T, np.float64, order="C"), np.array(labels, np.int64), min(k, len(labels)))
+        known, unit = np.array(values.T, np.float64, order="C"), _LABEL_UNIT if (labels % 1).any() else 1.0
+        return cls(known, np.rint(labels / unit).astype(np.int64), min(k, len(labels)), unit)
 
     def predict(self, values: NDArray) -> NDArray:
         if self.known.shape != (values.shape[1], len(self.labels)) or not 0 < self.k <= len(self.labels):
             raise ValueError("The neighbours do not fit the features.")  # the kernels check no bounds
-        return _predict(np.array(values, np.float64, order="C"), self.known, self.labels, self.k)
+        return self.unit * _predict(np.array(values, np.float64, order="C"), self.known, self.labels, self.k)
 
     def shap_values(self, points: NDArray, background: NDArray, threads: Threads) -> NDArray:
         return walked_values(self._walk, points, background, threads, len(self.labels))
 
     def _walk(self, point: NDArray, background: NDArray, toggles: NDArray) -> NDArray:
-        return _walk(point, background, toggles, self.known, self.labels, self.k)
+        return self.unit * _walk(point, background, toggles, self.known, self.labels, self.k)

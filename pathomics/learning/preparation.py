@@ -27,7 +27,8 @@ class Preparation(TransformerMixin, BaseEstimator):
         self.selector = selector
         self.seed = seed
 
-    def fit(self, features: NDArray, outcome: NDArray) -> Self:
+    def fit(self, features: NDArray, *outcomes: NDArray) -> Self:
+        """Each of the `outcomes` chooses its own `n_selected`."""
         present = np.flatnonzero(~np.isnan(features).all(axis=0))
         values = features[:, present]
         gaps = np.flatnonzero(np.isnan(values).any(axis=0))
@@ -38,7 +39,8 @@ class Preparation(TransformerMixin, BaseEstimator):
             raise PathomicsError("No feature varies among the training patients. Check the features that were given.")
         if self.n_selected is not None:
             standard = self._clipped((values[:, kept] - mean[kept]) / scale[kept])
-            kept = kept[SELECTORS[self.selector].choose(standard, outcome, self.n_selected, self.seed)]
+            chosen = [SELECTORS[self.selector].choose(standard, one, self.n_selected, self.seed) for one in outcomes]
+            kept = kept[np.unique(np.concatenate(chosen))]
         self.selected_, self.mean_, self.scale_ = present[kept], mean[kept], scale[kept]
         self.median_ = np.median(values[:, kept], axis=0)
         return self

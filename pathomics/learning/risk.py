@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
 
 from pathomics.core.errors import PathomicsError
 from pathomics.learning.learner import Learner
@@ -19,7 +18,6 @@ class RiskModel(Learner):
     The threshold and the probability are for an event by the time `horizon`, by default the median time of the events.
     """
 
-    TARGET = Survival
     horizon: float | None = None
 
     def __init__(
@@ -47,11 +45,11 @@ class RiskModel(Learner):
         self.folds = folds
         self.random_state = random_state
 
-    def _checked(self, X: ArrayLike, y: ArrayLike) -> tuple[NDArray, Survival]:
-        features, target = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan"), Survival.checked(y)
+    def _target(self, y: ArrayLike) -> Survival:
+        target = Survival.checked(y)
         if not target.cases.any():
             raise PathomicsError("No patient has an event, so there is nothing to learn. Check y.")
-        return features, replace(target, horizon=self.horizon or float(np.median(target.times[target.cases == 1])))
+        return replace(target, horizon=self.horizon or float(np.median(target.times[target.cases == 1])))
 
     def predict(self, X: ArrayLike) -> NDArray:
         """The risk scores."""

@@ -14,9 +14,9 @@ from pathomics.core.threads import Threads
 from pathomics.learning.lasso_cox import cox_path
 from pathomics.learning.members import MEMBERS
 from pathomics.learning.survival_forest import grow_forest
-from pathomics.targets.binary import Binary
 from pathomics.targets.survival import Survival
 from pathomics.targets.target import Target
+from pathomics.targets.tasks import CLASSES, LABELS
 
 # In log-odds.
 _LEAST_SHAP = 0.01
@@ -25,7 +25,7 @@ _LEAST_SHAP = 0.01
 def oversampled(values: NDArray, labels: NDArray, seed: int) -> tuple[NDArray, NDArray]:
     """With the smaller class filled up by SMOTE."""
     smote = optional("imblearn.over_sampling", "omics").SMOTE
-    neighbours = min(5, int(np.bincount(labels).min()) - 1)
+    neighbours = min(5, int(np.bincount(labels.astype(int)).min()) - 1)
     return (
         smote(k_neighbors=neighbours, random_state=seed).fit_resample(values, labels)
         if neighbours
@@ -72,13 +72,13 @@ def _minimal_depth(values: NDArray, outcome: NDArray, count: int, seed: int) -> 
 
 class Selector(NamedTuple):
     choose: Callable[[NDArray, NDArray, int, int], NDArray]
-    target: type[Target]
+    targets: tuple[type[Target], ...]
     description: str
 
 
 SELECTORS = {
-    "lasso": Selector(_lasso, Binary, "on the LASSO's path"),
-    "shap": Selector(_shap, Binary, "by a mean absolute SHAP value of 0.01 or more in gradient boosting"),
-    "lasso_cox": Selector(_lasso_cox, Survival, "on the path of LASSO-Cox"),
-    "minimal_depth": Selector(_minimal_depth, Survival, "by a minimal depth below the mean in a survival forest"),
+    "lasso": Selector(_lasso, LABELS, "on the LASSO's path"),
+    "shap": Selector(_shap, CLASSES, "by a mean absolute SHAP value of 0.01 or more in gradient boosting"),
+    "lasso_cox": Selector(_lasso_cox, (Survival,), "on the path of LASSO-Cox"),
+    "minimal_depth": Selector(_minimal_depth, (Survival,), "by a minimal depth below the mean in a survival forest"),
 }

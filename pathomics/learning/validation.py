@@ -32,17 +32,17 @@ class Validated:
 
 
 def check_trainable(target: Target, groups: NDArray, folds: int) -> None:
-    labels = target.strata
-    negatives, positives = np.bincount(labels, minlength=2)
-    words = target.stratum_names
-    found = f"The training cohort has {positives} {words[0]} and {negatives} {words[1]}"
-    if not (negatives and positives):
+    labels, words = target.strata, target.stratum_names
+    sizes = np.bincount(labels, minlength=len(words))
+    found = "The training cohort has " + ", ".join(f"{size} {word}" for size, word in zip(sizes, words, strict=True))
+    if (sizes > 0).sum() < 2:
         raise PathomicsError(f"{found}: a single class cannot be learned. Check {target.settings}.")
-    if min(negatives, positives) < max(folds, 4):
+    if sizes.min() < max(folds, 4):
         raise PathomicsError(
-            f"{found}, too few patients for folds={folds}. Each class needs as many as there are folds, and at least 4."
+            f"{found}, too few patients for folds={folds}. Each class needs as many as there are folds, and at least "
+            f"4. Check {target.settings}."
         )
-    if len(np.unique(groups)) < folds or min(groups_by_class(labels, groups)) < 3:
+    if len(np.unique(groups)) < folds or min(groups_by_class(labels, groups, len(words))) < 3:
         raise PathomicsError(
             f"{found} in {len(np.unique(groups))} groups, too few for folds={folds}. It needs a group for each fold, "
             "and each class in at least 3 groups."
@@ -64,13 +64,13 @@ class CrossValidation:
 
     def _fit_without(self, fold: int, **options: Any) -> tuple[Learner, Trained]:
         rows, learner = self.fitted_rows(fold), clone(self.learner)
-        if len(np.unique(self.target[rows].strata)) < 2:
-            raise PathomicsError("Both classes are needed.")
-        return learner, learner.train(self.features[rows], self.target.values[rows], self.groups[rows], **options)
+        if len(np.unique(self.target[rows].strata)) < len(self.target.stratum_names):
+            raise PathomicsError("Every class is needed.")
+        return learner, learner.train(self.features[rows], self.target[rows], self.groups[rows], **options)
 
     def scores(self, folds: Iterable[int]) -> NDArray:
         """Of the patients in these folds, without thresholds. NaN for the others."""
-        scores = np.full(len(self.folds), np.nan)
+        scores = self.target.unscored()
         for fold in folds:
             try:
                 learner, _ = self._fit_without(fold, calibrated=False)
@@ -86,15 +86,16 @@ class CrossValidation:
         needed = list(dict.fromkeys(member for members in variants.values() for member in members))
         learner, trained = self._fit_without(fold, rivals=needed, calibrated=not is_final)
         values = learner.prepare(held) if len(held) else None
-        scores = {name: np.empty(0) if values is None else trained.members[name].predict(values) for name in needed}
+        nobody = self.target[:0].unscored()
+        scores = {name: nobody if values is None else trained.members[name].predict(values) for name in needed}
         predictions = {}
         for name, members in variants.items():
             mean = np.mean([scores[member] for member in members], axis=0)
             if is_final:
-                predictions[name] = pd.DataFrame({"score": mean}, held.index)
+                predictions[name] = self.target.framed(mean, held.index)
             else:
                 inner = np.mean([trained.held_out[member] for member in members], axis=0)
-                calibration = self.target[self.fitted_rows(fold)].calibration(inner, learner.sensitivity)
+                calibration = learner.calibrate(self.target[self.fitted_rows(fold)], inner)
                 predictions[name] = calibration.predictions(mean, held.index)
         return learner, predictions
 
@@ -106,10 +107,10 @@ class CrossValidation:
         predictions: dict[str, pd.DataFrame] = {}
         for name in variants:
             held_out = pd.concat([frames[name] for _, frames in results]).loc[patients[training]]
-            frozen = self.target[training].calibration(held_out["score"], final.sensitivity)
+            frozen = final.calibrate(self.target[training], self.target.scores_in(held_out))
             if not predictions:
                 final.calibration_ = frozen
-            parts = [held_out, frozen.predictions(new[name]["score"], new[name].index)]
+            parts = [held_out, frozen.predictions(self.target.scores_in(new[name]), new[name].index)]
             predictions[name] = pd.concat(part for part in parts if len(part)).loc[patients]
         return Validated(final, predictions, [one.selected_features_ for one, _ in results])
 

@@ -16,8 +16,8 @@ from pathomics.cohort.patients import Cohort, Patient
 from pathomics.cohort.slide_features import SlideFeatures
 from pathomics.core.files import file_name_for, write_text
 from pathomics.core.settings import PATCH_PX
-from pathomics.explain.shapley import Explanation
-from pathomics.explain.tracing import SlideShares, colour_limit, trace
+from pathomics.explain.shapley import Explanation, Explanations
+from pathomics.explain.tracing import SlideShares, colour_limit, trace_patient
 from pathomics.learning.model import Model
 from pathomics.report.colours import REGION_KEY
 from pathomics.report.figures.style import DIVERGING
@@ -74,6 +74,8 @@ def _slide_part(view: TissueView, traced: SlideShares, limit: float) -> dict[str
         "tissue": _jpeg(view.overview()),
         "heatmap": _jpeg(view.heatmap(traced, limit)),
         "notes": view.file.notes,
+        "has_scale": view.file.has_scale,
+        "has_pixels": view.file.has_pixels,
     }
     return pictures | {"places": places, "total": totals.sum(), "side_um": side_um, "found": view.slide is not None}
 
@@ -83,34 +85,36 @@ class PatientPages:
     model: Model
     cohort: Cohort
     slides: SlideFeatures | None
-    explanation: Explanation
+    explanation: Explanations
     predictions: pd.DataFrame
     reasons: dict[str, list[str]]
 
-    def _slides(
-        self, patient: Patient, shap: pd.Series, values: pd.Series, out: Path
-    ) -> tuple[list[dict[str, Any]], float]:
+    def _slides(self, patient: Patient, part: Explanation, out: Path) -> tuple[list[dict[str, Any]], float]:
         """Each slide's part of the page, and the share at which the heatmaps' colours are fullest."""
         if not self.slides:
             return [], 0.0
         with self.slides.opened(patient) as files:
-            traces, parts = trace(files, shap, values, self.model.usual_slide_values), []
+            if not all(file.has_patch_places or file.stages for file in files):
+                return [], 0.0
+            traces, parts = trace_patient(self.model, files, part), []
             limit = colour_limit(traces)
             for slide_id, file, traced in zip(patient.slides, files, traces, strict=True):
-                _write_squares(out / FOLDER / f"{slide_id}.geojson", traced, file.qupath_origin)
+                if file.has_pixels:
+                    _write_squares(out / FOLDER / f"{slide_id}.geojson", traced, file.qupath_origin)
                 with view_of(file, self.cohort.paths.get(slide_id)) as view:
                     parts.append({"name": slide_id} | _slide_part(view, traced, limit))
         return parts, limit
 
     def _write_one(self, patient: Patient, out: Path) -> dict[str, Any]:
-        name, explanation = patient.name, self.explanation
+        name, explanation = patient.name, self.explanation.of(patient.name)
         shap, values = explanation.values.loc[name], explanation.features.loc[name]
         ordered, usual = shap.sort_values(key=np.abs, ascending=False, kind="stable"), self.model.usual_values
         drivers = [
             {"name": key, "value": values[key], "usual": usual[key], "shap": share, "meaning": self.model.describe(key)}
             for key, share in ordered[:LEADING].items()
+            if key in usual
         ]
-        if len(ordered) > LEADING:
+        if len(usual) > LEADING:
             drivers.append(
                 {"name": f"{len(ordered) - LEADING:,} other features", "value": None, "shap": ordered[LEADING:].sum()}
             )
@@ -118,16 +122,17 @@ class PatientPages:
             "reasons": self.reasons[name],
             "file": f"{file_name_for(name)}.html",
         }
-        facts["verdict"] = self.model.classes[facts["predicted"]]
-        slides, limit = self._slides(patient, shap, values, out)
+        facts["verdict"], facts["probability"] = self.model.target.verdict(facts)
+        slides, limit = self._slides(patient, explanation, out)
         write_page(
             out / FOLDER / facts["file"],
             "patient.html",
             one=facts,
             model=self.model,
             base_value=explanation.base_value,
+            score_name=explanation.score_name,
             drivers=drivers,
-            widest=max(abs(row["shap"]) for row in drivers) or 1,
+            widest=max((abs(row["shap"]) for row in drivers), default=0) or 1,
             slides=slides,
             limit=limit,
             scale=_SCALE,

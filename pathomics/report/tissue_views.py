@@ -52,14 +52,14 @@ class TissueView:
             )
         if nucleus is not None:
             draw_lines(canvas, [(self.file.contours(np.array([nucleus]))[0] - corner) / scale - 0.5], _MARK, 1)
-        return _marked(canvas, side_um, square_um)
+        return self._marked(canvas, side_um, square_um)
 
     def density(self, centre: NDArray, side_um: float, size_px: int, *, square_um: float) -> NDArray[np.uint8]:
         density = self.file.density_map
         corner, scale = self._frame(centre, side_um, size_px)
         picture = density_picture(density, self.file.type_names)
         canvas = _warped(picture, density.origin, density.cell_px, corner, scale, size_px, cv2.INTER_NEAREST, 0)
-        return _marked(canvas, side_um, square_um)
+        return self._marked(canvas, side_um, square_um)
 
     def overview(self) -> NDArray[np.uint8]:
         """The thumbnail with the region, and what quality control removed."""
@@ -67,7 +67,13 @@ class TissueView:
 
     def _scaled(self, like_thumbnail: NDArray[np.uint8]) -> NDArray[np.uint8]:
         scale = self.file.region.thumbnail.scale * self.file.mpp_xy
-        return with_scale_bar(like_thumbnail, scale[0])
+        return with_scale_bar(like_thumbnail, scale[0]) if self.file.has_scale else like_thumbnail
+
+    def _marked(self, canvas: NDArray[np.uint8], side_um: float, square_um: float) -> NDArray[np.uint8]:
+        if 0 < (share := square_um / side_um) < 1:
+            low, high = (round(len(canvas) * (1 + sign * share) / 2) for sign in (-1, 1))
+            cv2.rectangle(canvas, (low, low), (high, high), _MARK, 1)
+        return with_scale_bar(canvas, side_um / len(canvas)) if self.file.has_scale else canvas
 
     def heatmap(self, traced: SlideShares, limit: float) -> NDArray[np.uint8]:
         """The thumbnail in grey, coloured by the shares up to `limit`."""
@@ -104,19 +110,12 @@ def _warped(
     )
 
 
-def _marked(canvas: NDArray[np.uint8], side_um: float, square_um: float) -> NDArray[np.uint8]:
-    if 0 < (share := square_um / side_um) < 1:
-        low, high = (round(len(canvas) * (1 + sign * share) / 2) for sign in (-1, 1))
-        cv2.rectangle(canvas, (low, low), (high, high), _MARK, 1)
-    return with_scale_bar(canvas, side_um / len(canvas))
-
-
 @contextlib.contextmanager
 def view_of(file: SlideFile, path: Path | None) -> Iterator[TissueView]:
     """A slide that is absent, unreadable or not the one that was extracted is done without."""
     with contextlib.ExitStack() as stack:
         slide = None
-        if path and path.exists() and (path.is_dir() or path.stat().st_size == file.stamp[0]):
+        if path and path.exists() and file.can_be_shown_from(path):
             try:
                 slide = stack.enter_context(Slide.open(path, file.given_mpp, icc=file.settings["icc"]))
             except PathomicsError as error:

@@ -185,6 +185,22 @@ def find_region(
     return without_damage(replace(region, keep_out=polygons_of(shapely.union_all(keep_out))), slide)
 
 
+def region_of_patches(corners: NDArray, side_px: int, area_mm2: float, slide: Slide | None) -> Region:
+    """For pictures of what another tool has analysed. Without the slide, the patches are grey."""
+    if slide:
+        with Threads(1) as thread:
+            thumbnail = _overview(slide, max(slide.width, slide.height) * slide.mpp[0] / THUMBNAIL_PX, thread)
+    else:
+        size = corners.max(axis=0, initial=0) + side_px
+        scale = np.full(2, size.max() / THUMBNAIL_PX)
+        thumbnail = Thumbnail(np.full((*np.ceil(size / scale).astype(int)[::-1], 3), 255, np.uint8), np.zeros(2), scale)
+    covered = np.zeros(thumbnail.rgb.shape[:2], np.uint8)
+    for ends in np.rint(thumbnail.place(corners[:, None] + [[0], [side_px]])).astype(int).tolist():
+        cv2.rectangle(covered, *ends, 1, cv2.FILLED)
+    thumbnail.rgb[(covered > 0) & (slide is None)] = 225
+    return Region(thumbnail.outline(covered), area_mm2, 0.0, thumbnail)
+
+
 def without_damage(region: Region, slide: Slide) -> Region:
     """Take out the tiles found unreadable so far, with a rim in which nuclei would be cut. The same object if none."""
     rim = _DAMAGE_RIM_UM / slide.mpp[0]

@@ -10,7 +10,7 @@ from pathomics.stats.intervals import Estimate, among, quantile_for, score_inter
 from pathomics.stats.odds import logistic_term
 
 # A score that ranks no better than chance gets an almost flat curve, never a falling one.
-_LEAST_SLOPE = 1e-3
+LEAST_SLOPE = 1e-3
 
 
 def fit_platt(labels: ArrayLike, scores: ArrayLike, weights: ArrayLike = 1.0) -> tuple[float, float]:
@@ -24,7 +24,7 @@ def fit_platt(labels: ArrayLike, scores: ArrayLike, weights: ArrayLike = 1.0) ->
         value = (mass * (np.logaddexp(0, logits) - targets * logits)).sum()
         return value, design.T @ (mass * (special.expit(logits) - targets))
 
-    bounds = [(_LEAST_SLOPE, None), (None, None)]
+    bounds = [(LEAST_SLOPE, None), (None, None)]
     slope, intercept = optimize.minimize(loss, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-12).x
     return float(slope), float(intercept)
 

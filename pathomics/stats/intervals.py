@@ -1,6 +1,6 @@
 """Estimates with 95% intervals. `groups` always names each patient's group, and None means that all are independent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,36 @@ def variance_from(effects: NDArray, groups: NDArray | None) -> float:
     """Of an estimate, from each patient's effect on it."""
     sums = group_sums(effects, groups)
     return float(sums @ sums * len(sums) / (len(sums) - 1)) if len(sums) > 1 else np.nan
+
+
+def jackknife(columns: Sequence[NDArray], statistic: Callable[[NDArray], NDArray], groups: NDArray | None) -> NDArray:
+    """A function of the columns' means, whose first axis is the column: in everyone, and then without each group."""
+    sums = group_sums(np.column_stack([np.ones(len(columns[0])), *columns]), groups)
+    totals = sums.sum(axis=0) - np.pad(sums, ((1, 0), (0, 0)))
+    with np.errstate(all="ignore"):
+        return statistic(totals[:, 1:].T / totals[:, 0])
+
+
+def jackknife_variance(values: NDArray) -> float:
+    return float((len(values) - 2) * values[1:].var()) if np.isfinite(values).all() and len(values) > 3 else np.nan
+
+
+def jackknife_interval(values: NDArray, back: Callable[[NDArray], NDArray] = np.asarray) -> Estimate:
+    """From `jackknife` on a scale where the error is about normal; `back` leads from there."""
+    reach = special.stdtrit(max(len(values) - 2, 1), 0.975) * np.sqrt(jackknife_variance(values) or np.nan)
+    value, *ends = back(values[0] + np.array([0, -reach, reach])).tolist()
+    return Estimate(value, *sorted(ends))
+
+
+def mean_of(estimates: Sequence[Estimate], effects: NDArray) -> Estimate:
+    """Zou and Donner's (2008) interval from those of the parts. `effects` has each unit's effect on each part."""
+    values, lows, highs = np.transpose(estimates)
+    sizes = np.linalg.norm(effects, axis=0)
+    # A part without errors says nothing of how it goes with the others, so it is taken to go fully with them.
+    products = np.outer(sizes, sizes)
+    correlations = np.divide(effects.T @ effects, products, out=np.ones_like(products), where=products > 1e-18)
+    below, above = (np.sqrt(max(side @ correlations @ side, 0)) for side in (values - lows, highs - values))
+    return Estimate(*((values.sum() + np.array([0, -below, above])) / len(values)).tolist())
 
 
 def quantile_for(groups: NDArray | None) -> float:

@@ -66,6 +66,11 @@ def _effects(positive: NDArray, sides: tuple[NDArray, ...], groups: NDArray | No
     return effects
 
 
+def auc_effects(labels: NDArray, scores: NDArray, groups: NDArray | None) -> NDArray:
+    """Each patient's or group's effect on the AUC."""
+    return group_sums(_effects(np.asarray(labels, bool), _placements(labels, scores), groups), groups)
+
+
 def _squared(effects: NDArray, groups: NDArray | None) -> float:
     return float((group_sums(effects, groups) ** 2).sum())
 
@@ -83,9 +88,9 @@ def _design_effect(positive: NDArray, scores: NDArray, groups: NDArray | None) -
     return ((_squared(effects, groups) / apart if apart else most) * (fewest - 1) + most) / fewest
 
 
-def shared_training(value: float, variance: float) -> float:
-    """By how much cross-validation multiplies an AUC's variance: fully near chance, and less as the signal grows."""
-    signal = max(value - 0.5, 0) ** 2 / variance if variance > 0 else np.inf
+def shared_training(beyond_chance: float, variance: float) -> float:
+    """By how much cross-validation multiplies a variance: fully near chance, and less as the signal grows."""
+    signal = max(beyond_chance, 0) ** 2 / variance if variance > 0 else np.inf
     return 1 + (OUT_OF_FOLD_VARIANCE - 1) / (1 + signal / 50)
 
 
@@ -103,7 +108,7 @@ def auc(labels: ArrayLike, scores: ArrayLike, groups: NDArray | None = None, *, 
     trust = 4 * value * (1 - value) * min(map(len, sides)) / max(design, 1)
     observed = _squared(_effects(positive, sides, groups), groups) / modelled(value) if trust else 0
     scale = (trust * observed + _PRIOR_PATIENTS * design) / (trust + _PRIOR_PATIENTS)
-    scale *= shared_training(value, scale * modelled(value)) if out_of_fold else 1
+    scale *= shared_training(value - 0.5, scale * modelled(value)) if out_of_fold else 1
     return score_interval(value, lambda true: scale * modelled(true), quantile_for(groups))
 
 

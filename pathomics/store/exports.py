@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import shapely
 
+from pathomics.core.extras import optional
 from pathomics.core.files import fingerprint
 from pathomics.core.settings import PATCH_PX
 from pathomics.nuclei.peer_files import tiatoolbox_storage
@@ -61,6 +62,34 @@ def write_parquet(slide: SlideFile, path: Path, measurements: Sequence[str]) -> 
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
+
+
+def write_anndata(slide: SlideFile, path: Path, measurements: Sequence[str]) -> None:
+    """There is no `uns["spatial"]`, which would make squidpy take the nuclei for Visium's grid of spots."""
+    import pandas as pd
+
+    anndata, centroids = optional("anndata", "anndata"), slide.centroids
+    values, name = np.empty((len(centroids), len(measurements)), np.float32), slide.path.stem
+    for place, measurement in enumerate(measurements):
+        values[:, place] = slide.measurement(measurement)
+    kinds = pd.Categorical.from_codes(slide.types, pd.Index(slide.type_names, object)).remove_unused_categories()
+    facts = {"type": kinds, "confidence": slide.part("nuclei/confidence")[:]}
+    facts["slide"] = pd.Categorical.from_codes(np.zeros(len(kinds), np.int8), pd.Index([name], object))
+    colours = [bytes(TYPE_COLOURS.get(kind, OTHER_COLOUR)).hex() for kind in kinds.categories]
+    table = anndata.AnnData(
+        values,
+        pd.DataFrame(facts, pd.Index([f"{name}-{row}" for row in range(len(kinds))], object)),
+        pd.DataFrame(index=pd.Index(measurements, object)),
+        {
+            "type_colors": [f"#{code}" for code in colours],
+            "mpp": slide.mpp,
+            "measured_mpp": slide.settings["target_mpp"],
+        },
+        obsm={"spatial": centroids, "spatial_um": centroids * slide.mpp_xy},
+    )
+    with CheckedFile(path, "w+") as disk, h5py.File(disk, "w") as file:
+        anndata.io.write_elem(file, "/", table)
+    disk.check()
 
 
 def write_geojson(slide: SlideFile, path: Path, measurements: Sequence[str]) -> None:
@@ -140,6 +169,7 @@ def write_clam_tensor(slide: SlideFile, path: Path, measurements: Sequence[str])
 #: By format: each of a slide's files, with {} for its id, and what writes it.
 WRITERS: dict[str, dict[str, Callable[[SlideFile, Path, Sequence[str]], None]]] = {
     "parquet": {"{}.parquet": write_parquet},
+    "anndata": {"{}.h5ad": write_anndata},
     "geojson": {"{}.geojson": write_geojson},
     "tiatoolbox": {"{}.db": write_store},
     "stamp": {"{}.h5": write_stamp},

@@ -35,7 +35,7 @@ def quality_of(region: "Region") -> dict[str, Any]:
 
 def quality_row(file: "SlideFile") -> dict[str, Any]:
     facts = {"area_mm2": file.area_mm2, "nuclei": sum(file.type_counts.values()) or None, "mpp": file.mpp}
-    return facts | quality_of(file.region) | {"sharpness": file.sharpness}
+    return facts | quality_of(file.region) | {"sharpness": file.sharpness} if file.stages else {}
 
 
 def unlike_the_rest(rows: Sequence[Mapping[str, Any]]) -> list[str]:

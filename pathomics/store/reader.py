@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pathomics.core.errors import PathomicsError
-from pathomics.core.files import file_digest, file_stamp, sampled_digest
+from pathomics.core.files import file_digest, file_stamp, fingerprint, sampled_digest
 from pathomics.core.settings import PATCH_PX
 from pathomics.networks.settings import EncoderSettings
 from pathomics.nuclei.measurements.names import MEASUREMENTS, TEXTURE
@@ -49,6 +49,7 @@ class SlideFile:
     """An extracted slide. Each part is read when asked for; `file` is the open HDF5 file."""
 
     _other_encoder: str | None = None
+    patches_are_in_region = True
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -115,15 +116,25 @@ class SlideFile:
             return attributes["sampled_digest"] != sampled_digest(path)
         return self.stamp[0] != now[0] or self.stages["mask"].inputs["slide"] != file_digest(path)
 
+    def can_be_shown_from(self, path: Path) -> bool:
+        """A quick look at whether that is the slide."""
+        return path.is_dir() or path.stat().st_size == self.stamp[0]
+
+    @property
+    def mark(self) -> str:
+        """A digest of the slide with its ROI."""
+        inputs = self.stages["mask"].inputs
+        return fingerprint(inputs["slide"], inputs["roi"])[:16]
+
     def part(self, name: str) -> Any:
         if name not in self.file:
             raise PathomicsError(f"{self.path} has no {name}. Run extract again with all families= to add it.")
         return self.file[name]
 
-    def column(self, name: str, index: int) -> NDArray:
+    def column(self, name: str, index: int, dataset: Any = None) -> NDArray:
         """Its neighbours come with it from the disk, and are kept for the next call."""
-        dataset = self.part(name)
-        width = dataset.chunks[1] if dataset.chunks else _BAND_COLUMNS
+        dataset = self.part(name) if dataset is None else dataset
+        width = (getattr(dataset, "chunks", None) or (0, _BAND_COLUMNS))[1]
         start = index - index % width
         if not (band := self._bands.get(name)) or band[0] != start:
             band = self._bands[name] = start, np.ascontiguousarray(dataset[:, start : start + width].T)
@@ -132,6 +143,30 @@ class SlideFile:
     @property
     def mpp(self) -> float:
         return float(self.file.attrs["mpp"])
+
+    @property
+    def native_mpp(self) -> float:
+        """NaN where `mpp` is only a stand-in."""
+        return self.mpp
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether lengths in µm are known."""
+        return True
+
+    @property
+    def has_pixels(self) -> bool:
+        """Whether places in the slide's own pixels are known."""
+        return True
+
+    @property
+    def has_patch_places(self) -> bool:
+        return True
+
+    @property
+    def peer_record(self) -> dict[str, Any] | None:
+        """How another tool made the patch features, if one did."""
+        return None
 
     @property
     def mpp_xy(self) -> NDArray[np.float64]:
@@ -193,6 +228,9 @@ class SlideFile:
     @property
     def patch_embeddings(self) -> h5py.Dataset:
         return self.part(f"embeddings/{self.encoder}")
+
+    def embedding_column(self, index: int) -> NDArray:
+        return self.column("embeddings", index, self.patch_embeddings)
 
     @property
     def patch_count(self) -> int | None:

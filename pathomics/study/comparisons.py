@@ -5,20 +5,20 @@ import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import clone
 
-from pathomics.cohort.patients import Patient
-from pathomics.cohort.slide_features import SlideFeatures
+from pathomics.cohort.bags import Bags
 from pathomics.core.errors import PathomicsError
+from pathomics.core.settings import ATTENTION
 from pathomics.core.threads import in_processes
 from pathomics.families import FAMILIES
-from pathomics.learning.ensemble import Ensemble
 from pathomics.learning.folds import NEVER_FITTED
 from pathomics.learning.members import MEMBERS
+from pathomics.learning.model import learner_for
 from pathomics.learning.validation import CrossValidation, Variants, held_out_scores, permuted
 from pathomics.study.data import StudyData
 from pathomics.study.design import make_folds
@@ -31,13 +31,15 @@ _SMALLEST_SITE = 5
 
 
 def suits(member: str, target: Target) -> bool:
-    return isinstance(target, MEMBERS[member].target)
+    return MEMBERS[member].suits(type(target))
 
 
 def variants(settings: StudySettings, target: Target) -> Variants:
     """The model, and the other learners that share its selected features."""
     members, compare = settings.learner.members, settings.compare
     found: dict[str, Sequence[str]] = {settings.learner.name: members}
+    if settings.learner.is_attention:
+        return found
     if "members" in compare:
         found |= {" + ".join(some): some for size in range(1, len(members)) for some in combinations(members, size)}
     return found | {
@@ -45,12 +47,20 @@ def variants(settings: StudySettings, target: Target) -> Variants:
     }
 
 
+def _by_another(main: CrossValidation, member: str, workers: int, **parameters: Any) -> NDArray:
+    learner = learner_for(main.target, **main.learner.get_params(deep=False) | parameters | {"members": [member]})
+    calls = [(replace(main, learner=learner), [fold]) for fold in np.unique(main.folds)]
+    return np.fmax.reduce(in_processes(CrossValidation.scores, calls, workers))
+
+
 def by_ridge(main: CrossValidation, workers: int) -> NDArray:
     """On all features, since the other rivals see only what the model selected."""
-    ridge = replace(main, learner=clone(main.learner).set_params(members=("ridge",), n_selected=None, oversample=False))
-    return np.fmax.reduce(
-        in_processes(CrossValidation.scores, [(ridge, [fold]) for fold in np.unique(main.folds)], workers)
-    )
+    return _by_another(main, "ridge", workers, n_selected=None, oversample=False)
+
+
+def by_attention(main: CrossValidation, bags: Bags | None, workers: int) -> NDArray:
+    log.info("Training the attention network")
+    return _by_another(main, ATTENTION, workers, bags=bags)
 
 
 def source_choices(sources: Mapping[str, list[str]]) -> dict[str, list[str]]:
@@ -77,7 +87,7 @@ def by_gene_set(
         models["PCA (99%)"] = ("pca", logs)
     calls = []
     for (member, values), (place, folds) in itertools.product(models.values(), enumerate(repeats)):
-        learner = Ensemble([member], n_selected=None, clip_sd=None, tune=False)
+        learner = learner_for(main.target, [member], n_selected=None, clip_sd=None, tune=False)
         calls.append(
             (
                 replace(main, learner=learner, features=values.to_numpy(), folds=folds),
@@ -86,19 +96,6 @@ def by_gene_set(
         )
     results = iter(in_processes(CrossValidation.scores, calls, workers))
     return {name: [next(results) for _ in repeats] for name in models}
-
-
-def by_attention(
-    main: CrossValidation, patients: list[Patient], slides: SlideFeatures, seed: int, workers: int
-) -> NDArray:
-    from pathomics.learning.attention import attention_scores  # imports torch
-
-    def bag_of(row: int) -> NDArray:
-        with slides.opened(patients[row]) as files:
-            return np.concatenate([file.embeddings for file in files])
-
-    log.info("Training the attention network")
-    return attention_scores(bag_of, main.target.values, main.folds, seed, workers)
 
 
 def _classified(main: CrossValidation, values: pd.Series) -> pd.DataFrame:
@@ -126,9 +123,9 @@ def by_marker(main: CrossValidation, markers: pd.DataFrame) -> dict[str, pd.Data
         for fold in np.unique(main.folds):
             held, fitted = main.folds == fold, main.fitted_rows(fold) & ~np.isnan(values)
             estimate = main.target[fitted].discrimination(values[fitted], main.groups[fitted])
-            is_clear |= estimate.high < 0.5
+            is_clear |= estimate.high < main.target.chance
             # A fold that does not reverse it mirrors it about the median, to stay on the others' scale.
-            reverses = estimate.value < 0.5 or not fitted.any()
+            reverses = estimate.value < main.target.chance or not fitted.any()
             turned[held] = -values[held] if reverses else values[held] - 2 * np.median(values[fitted])
         if is_clear:
             models[f"{name} reversed"] = _classified(main, pd.Series(turned, column.index))
@@ -145,7 +142,7 @@ def sites_left_out(main: CrossValidation, sites: NDArray, workers: int) -> NDArr
     for held in (placed & (sites == site) for site in names[sizes >= _SMALLEST_SITE]):
         others = placed & ~np.isin(main.groups, main.groups[held])
         calls.append((replace(main, folds=np.where(held, 0, np.where(others, 1, NEVER_FITTED))), [0]))
-    return np.fmax.reduce([np.full(len(sites), np.nan), *in_processes(CrossValidation.scores, calls, workers)])
+    return np.fmax.reduce([main.target.unscored(), *in_processes(CrossValidation.scores, calls, workers)])
 
 
 def under_permutation(main: CrossValidation, settings: StudySettings, data: StudyData, workers: int) -> NDArray:

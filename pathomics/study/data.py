@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pathomics.cohort.bags import Bags
 from pathomics.cohort.clinical_data import ClinicalData, clinical_tables
 from pathomics.cohort.duplicates import refuse_duplicates, row_marks
+from pathomics.cohort.labels import LabelRules
 from pathomics.cohort.patients import TRAINING, Cohort, read_cohort
 from pathomics.cohort.slide_features import FeatureFolder, SlideFeatures
 from pathomics.cohort.table_features import Encoding, FeatureTable, TablePlan
@@ -38,6 +40,7 @@ class StudyData:
     tables: TablePlan
     log_expression: pd.DataFrame | None
     gene_sets: GeneSets
+    bags: Bags | None = None
 
     @property
     def training(self) -> NDArray[np.bool_]:
@@ -83,14 +86,13 @@ def _split(clinical: ClinicalData, share: float, seed: int) -> Cohort:
 
 def _read_patients(settings: StudySettings) -> Cohort:
     assert settings.cohort
-    label = settings.label_column
+    label, task = settings.label_column, "binary" if settings.target else str(settings.task)
     is_optional = bool(settings.target) and not settings.label
     cohort = read_cohort(
         settings.cohort,
         settings.columns,
         label=label,
-        positive=settings.positive,
-        negative=settings.negative,
+        rules=LabelRules(task, settings.positive, settings.negative, settings.classes),
         beside=settings.table,
         label_is_optional=is_optional,
     )
@@ -128,7 +130,9 @@ def gather_study(settings: StudySettings) -> StudyData:
     cohort, inputs = TableInputs.matched(
         cohort,
         settings.columns,
-        None if gave_label and settings.features and not settings.table_columns else table,
+        None
+        if settings.learner.is_attention or (gave_label and settings.features and not settings.table_columns)
+        else table,
         clinical=bool(settings.clinical),
         expression=settings.expression,
         scale=settings.expression_scale,
@@ -141,12 +145,12 @@ def gather_study(settings: StudySettings) -> StudyData:
     unknown = np.array(cohort.names)[~clinical_of(cohort).target.known].tolist()
     cohort, slides = cohort.without(dict.fromkeys(unknown, f"no {settings.target} time or status")), None
     if settings.features:
-        folder = FeatureFolder.at(settings.features)
+        folder = FeatureFolder.at(settings.features, settings.embeddings, settings.encoder)
         _require_training(cohort := folder.match(cohort.with_slides_in(settings.slides)))
         provenance = folder.provenance_of(
             cohort, settings.families, settings.min_tumour_nuclei, settings.encoder, default=PAPER_FAMILIES
         )
-        cohort, slides = folder.read(cohort, provenance, str(folder.files[cohort.patients[0].slides[0]]))
+        cohort, slides = folder.read(cohort, provenance, str(folder.files[folder.reference(cohort)]))
     if settings.split:
         cohort = _split(clinical_of(cohort), settings.split, settings.seed)
     _require_training(cohort)

@@ -44,7 +44,8 @@ def cross_validation(settings: StudySettings, data: StudyData, folds: NDArray, c
         normaliser = CountNormaliser(columns.index(first), settings.top_genes)
     learner = learner_for(
         data.clinical.target,
-        **vars(settings.learner) | {"members": tuple(settings.learner.members)},
+        **vars(settings.learner),
+        bags=data.bags,
         sensitivity=settings.sensitivity,
         normaliser=normaliser,
         folds=min(settings.folds, _MOST_INNER_FOLDS),

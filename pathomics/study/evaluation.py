@@ -5,6 +5,7 @@ import pandas as pd
 from pathomics.analysis.evaluation import Evaluation
 from pathomics.analysis.scores import Scores
 from pathomics.cohort.clinical_data import EVERYONE, ClinicalData, clinical_tables
+from pathomics.cohort.labels import LabelRules
 from pathomics.cohort.patients import read_cohort
 from pathomics.cohort.table_features import FeatureTable
 from pathomics.core.errors import PathomicsError
@@ -33,8 +34,7 @@ def _gather(settings: EvaluationSettings) -> Scores:
         settings.cohort,
         settings.columns,
         label=settings.label_column,
-        positive=settings.positive,
-        negative=settings.negative,
+        rules=LabelRules("binary", settings.positive, settings.negative),
         beside=settings.table,
         default_cohort=EVERYONE,
         else_by=None if settings.table else settings.scores[0],

@@ -24,14 +24,15 @@ log = logging.getLogger(__name__)
 
 def patient_matrix(settings: ExportSettings) -> tuple[pd.DataFrame, Cohort]:
     """A row a patient; without a cohort table, a row a slide."""
-    folder = FeatureFolder.at(Path(settings.features or ""))
+    folder = FeatureFolder.at(Path(settings.features or ""), settings.embeddings)
     cohort = folder.match(patients_of(settings.cohort, settings.columns, list(folder.files)))
     if not cohort.patients:
         cohort.log_left_out()
         raise PathomicsError(
             f"No patient of {settings.cohort} has a slide file in {folder.path}. Check the slides' ids."
         )
-    cohort, slides = folder.read(cohort, folder.provenance_of(cohort, settings.families, 0), "the first slide")
+    provenance, reference = folder.provenance_of(cohort, settings.families, 0), folder.files[folder.reference(cohort)]
+    cohort, slides = folder.read(cohort, provenance, str(reference))
     cohort.log_left_out()
     return slides.values.rename_axis("patient"), cohort
 

@@ -9,6 +9,7 @@ import pandas as pd
 from pathomics.analysis.evaluation import Evaluation
 from pathomics.analysis.scores import Scores
 from pathomics.cohort.clinical_data import ClinicalData, clinical_tables
+from pathomics.cohort.labels import LabelRules
 from pathomics.cohort.patients import TRAINING, Cohort, read_cohort
 from pathomics.cohort.settings import CohortSettings
 from pathomics.cohort.table_features import FeatureTable
@@ -30,18 +31,17 @@ class Validation:
         """Without `label` and `endpoints`, those of the model's study are used if the tables have their columns."""
         source = settings.cohort or settings.table
         assert source
-        self._model, self._has_label = model, model.target.has_observed_classes
+        self._model, self._has_label = model, model.target.has_label
         self._table = FeatureTable(settings.table, settings.columns) if settings.table else None
         label = settings.label or (
             settings.columns.response if settings.columns.response != "response" or not self._has_label else model.label
         )
+        known = model.study.classes if self._has_label else None
         self._cohort = read_cohort(
             source,
             settings.columns,
             label=label,
-            positive=settings.positive,
-            negative=settings.negative,
-            known=model.study.classes if self._has_label else None,
+            rules=LabelRules(model.target.kind, settings.positive, settings.negative, (), known),
             beside=settings.table,
             default_cohort="new",
             label_is_optional=not (settings.label or settings.positive),
@@ -106,9 +106,7 @@ class Validation:
             cohort = cohort.without(dict.fromkeys(lacking, f"scored, but has no {model.label}"))
         if not (cohort := cohort.by_name()).patients:
             return None
-        scores = Scores(
-            self._clinical(cohort), {"the model": predictions.loc[cohort.names, ["score", "probability", "predicted"]]}
-        )
+        scores = Scores(self._clinical(cohort), {"the model": predictions.loc[cohort.names]})
         return Evaluation.of(scores, model.target.predicted_names, self._settings.workers)
 
 
@@ -126,9 +124,9 @@ def validation_report(model: Model, evaluation: Evaluation, predictions: pd.Data
         )
     for text in model.study.cautions:
         report.caution(f"From its own study: {text}")
-    frozen = (
-        f"The saved model scored {len(cohort.names):,} patients. Its threshold, a score of "
-        f"{model.estimator.threshold_:.6g}, and its calibration were frozen in training."
+    frozen = f"The saved model scored {len(cohort.names):,} patients. Its calibration was frozen in training"
+    frozen += (
+        f", and so was its threshold, a score of {model.estimator.threshold_:.6g}." if model.has_threshold else "."
     )
     report.methods += [frozen, methods.statistics(evaluation.scores)]
     return report

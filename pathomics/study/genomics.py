@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pathomics.analysis.molecular import Coverage, add_differences, add_estimate, feature_pathways, gene_correlations
 from pathomics.analysis.tables import Tables
-from pathomics.cohort.labels import read_labels
+from pathomics.cohort.labels import LabelRules
 from pathomics.cohort.patients import LeftOut, left_out_table, read_joined_table
 from pathomics.cohort.table_features import FeatureTable
 from pathomics.core.errors import PathomicsError, listing
@@ -41,7 +41,9 @@ _LEAST_TO_PERMUTE = 7
 
 def _read_predictions(path: Path, settings: GenomicsSettings) -> pd.DataFrame:
     table, names, _ = read_joined_table(path, settings.columns)
-    predicted, _ = read_labels(table, table.require("predicted", "Give the predictions.csv of train or predict."))
+    if table.find("low") or any(column.startswith("probability_") for column in table.columns):
+        raise PathomicsError(f"genomics compares two classes, which {path} does not have. Train with task=binary.")
+    predicted, _ = LabelRules().read(table, table.require("predicted", "Give the predictions.csv of train or predict."))
     score = table.find("score") or table.find("probability")
     frame = pd.DataFrame(
         {"predicted": predicted, "score": table.numbers(score) if score else predicted}, names, dtype=float

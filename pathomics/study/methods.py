@@ -1,6 +1,7 @@
 """How a study's features and model were made, in words, from its settings."""
 
-from pathomics.cohort.slide_features import Provenance
+from pathomics.cohort.bags import SAMPLED_PATCHES
+from pathomics.cohort.provenance import Provenance
 from pathomics.families import FAMILIES
 from pathomics.learning.members import MEMBERS
 from pathomics.learning.model import Model
@@ -34,7 +35,7 @@ _REVIEW = (
 )
 
 
-def _slides(provenance: Provenance, sources: dict[str, list[str]]) -> str:
+def _extraction(provenance: Provenance) -> str:
     settings = provenance.settings
     region = "the drawn regions" if provenance.uses_roi else "the automatically masked tissue"
     text = f"Slides were analysed at {settings['target_mpp']:g} µm/px within {region}."
@@ -50,11 +51,16 @@ def _slides(provenance: Provenance, sources: dict[str, list[str]]) -> str:
         adapted = ", adapted to our own labels" if provenance.is_adapted else ""
         text += f" Nuclei were segmented and typed by {name}{adapted}."
         text += " Normal epithelium was counted as tumour." if settings["nuclei"].get("epithelium_as_tumour") else ""
-    text += " The networks ran in reduced precision (8 or 16 bits)." if provenance.is_fast else ""
+    return text + (" The networks ran in reduced precision (8 or 16 bits)." if provenance.is_fast else "")
+
+
+def _slides(provenance: Provenance, sources: dict[str, list[str]]) -> str:
     described = joined(
-        [f"{len(sources[name]):,} {FAMILIES[name].methods(settings)} ({name})" for name in provenance.families]
+        f"{len(sources[name]):,} {FAMILIES[name].methods(provenance.described)} ({name})"
+        for name in provenance.families
     )
-    return f"{text} Each patient's slides were pooled into {described}."
+    ours = f"{_extraction(provenance)} " if provenance.stages else ""
+    return f"{ours}Each patient's slides were pooled into {described}."
 
 
 def _features(study: Study) -> str:
@@ -85,14 +91,26 @@ def _features(study: Study) -> str:
     return " ".join(sentences)
 
 
+def _attention(settings: StudySettings, model: Model) -> str:
+    return (
+        "Those means served only the baseline and the checks. The score comes from a gated-attention network (Ilse et "
+        f"al. 2018), trained on up to {SAMPLED_PATCHES:,} patches a patient for 20 epochs without tuning, and scored "
+        f"on all patches. {model.target.calibration_in_words(settings.sensitivity)}"
+    )
+
+
 def _model(settings: StudySettings, model: Model) -> str:
     learner = settings.learner
+    if model.attention:
+        return _attention(settings, model)
+    used = [MEMBERS[name].for_target(type(model.target)) for name in learner.members]
+    each = " for each class" if len(model.target.score_columns) > 1 else ""
     text = "Missing values were filled with the median, and features were standardised"
     text += f" and clipped at {learner.clip_sd:g} SD." if learner.clip_sd else "."
     if learner.n_selected:
-        text += f" At most {learner.n_selected} were selected {SELECTORS[learner.selector].description}."
+        text += f" At most {learner.n_selected} were selected{each} {SELECTORS[learner.selector].description}."
     text += " The smaller class was filled up by SMOTE." if learner.oversample else ""
-    members = joined([MEMBERS[name].description for name in learner.members])
+    members = joined([member.description for member in used])
     text += (
         f" The score is the mean of {members}, fitted as regressors on the labels"
         if len(learner.members) > 1
@@ -100,18 +118,10 @@ def _model(settings: StudySettings, model: Model) -> str:
     )
     text += (
         ", with settings chosen by inner cross-validation."
-        if learner.tune and any(MEMBERS[name].is_tuned for name in learner.members)
+        if learner.tune and any(member.is_tuned for member in used)
         else ", without tuning."
     )
-    rule = (
-        f"was the highest with a sensitivity of {settings.sensitivity:g}"
-        if settings.sensitivity
-        else "maximised Youden's index"
-    )
-    text += (
-        f" The threshold {rule}{model.target.threshold_for}, and probabilities come from Platt's scaling, both on "
-        "out-of-fold scores."
-    )
+    text += f" {model.target.calibration_in_words(settings.sensitivity)}"
     return f"{text} SHAP values are interventional, against {len(model.background):,} training patients."
 
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from pathomics.cohort.patients import Cohort, patients_of
-from pathomics.cohort.slide_features import FeatureFolder, Provenance
+from pathomics.cohort.provenance import Provenance
+from pathomics.cohort.slide_features import FeatureFolder
 from pathomics.core.errors import PathomicsError
 from pathomics.core.settings import part_of
 from pathomics.extraction.batch import annotation_files, check_outputs, gather_jobs
@@ -67,7 +68,7 @@ def extract_like(
     finished = [out / f"{outcome.slide_id}.h5" for outcome in outcomes if outcome.status in (DONE, SKIPPED)]
     return (
         cohort,
-        FeatureFolder(out, finished),
+        FeatureFolder.of(out, finished),
         [*(job.path for job in jobs), *annotation_files(jobs)],
         failure_message([one.status for one in outcomes]),
     )

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pathomics.analysis.explanations import shap_tables
 from pathomics.analysis.tables import Tables
-from pathomics.cohort.duplicates import row_marks
+from pathomics.cohort.bags import Bags
 from pathomics.cohort.patients import Cohort, left_out_table, patients_of
 from pathomics.cohort.settings import CohortSettings
 from pathomics.cohort.slide_features import FeatureFolder, SlideFeatures
@@ -89,8 +89,29 @@ def _check_inputs(model: Model, *, has_slides: bool, has_table: bool, has_cohort
 
 
 def _trained_on(model: Model, features: pd.DataFrame, slides: SlideFeatures | None) -> set[str]:
-    known, rows = set(model.study.marks), row_marks(features[model.estimator.selected_features_])
+    known, rows = set(model.study.marks), model.marks_of(features)
     return {name for name, mark in rows.items() if known.intersection([mark, *(slides.marks[name] if slides else [])])}
+
+
+def _peer_encoder(model: Model) -> str | None:
+    return model.provenance.peer["encoder"] if model.provenance and model.provenance.peer else None
+
+
+def _with_peer_features(model: Model, settings: PredictionSettings) -> PredictionSettings:
+    """We cannot make another tool's features, so a lack of them shows before any slide is extracted."""
+    if not (model.provenance and (peer := model.provenance.peer)):
+        return settings
+    is_joined = bool(model.provenance.stages)
+    if not (settings.embeddings or (settings.features and not is_joined)):
+        raise PathomicsError(
+            f"The model uses patch features of {peer['tool']}. Make the new slides' in the same way, and give their "
+            f"folder as {'embeddings' if is_joined else 'features'}=."
+        )
+    if is_joined or settings.features:
+        return settings
+    return replace(
+        settings, features=settings.embeddings, embeddings=None, slide=None, slides=settings.slides or settings.slide
+    )
 
 
 def _patients(
@@ -99,7 +120,9 @@ def _patients(
     """Where no slide has to be extracted."""
     if settings.slide or (settings.features and not model.provenance):
         raise PathomicsError("The model was trained on tables alone. Leave slide= and features= out.")
-    folder = FeatureFolder.at(settings.features) if settings.features else None
+    folder = (
+        FeatureFolder.at(settings.features, settings.embeddings, _peer_encoder(model)) if settings.features else None
+    )
     names = list(folder.files if folder else table.rows if table else [])
     if settings.expression and not (names or settings.cohort):
         names = sample_names(settings.expression, model.tables.genes)
@@ -139,15 +162,14 @@ def _summary(pages: PatientPages, shown: Sequence[str]) -> Report:
     model, predictions, explanation = pages.model, pages.predictions, pages.explanation
     report = Report(f"Predictions of {model.label}")
     for name in shown or predictions.index[:SHOWN_PATIENTS]:
-        verdict = (
-            f"{name}: probability {predictions['probability'][name]:.2f}, predicted "
-            f"{model.classes[predictions['predicted'][name]]}"
-        )
-        leading = explanation.values.loc[name].sort_values(key=np.abs, ascending=False)[:3]
+        part, (words, probability) = explanation.of(name), model.target.verdict(predictions.loc[name])
+        verdict = f"{name}: {'' if probability is None else f'probability {probability:.2f}, '}predicted {words}"
+        if model.attention:  # it has no features to draw
+            log.info("%s", verdict)
+            continue
+        leading = part.values.loc[name].sort_values(key=np.abs, ascending=False)[:3]
         log.info("%s (%s)", verdict, ", ".join(f"{feature} {value:+.3f}" for feature, value in leading.items()))
-        report.figure(
-            f"waterfall_{name}", partial(waterfall, explanation, name, model.estimator.threshold_, verdict), verdict
-        )
+        report.figure(f"waterfall_{name}", partial(waterfall, part, name, model.estimator.threshold_, verdict), verdict)
     outside = [name for name, reasons in pages.reasons.items() if reasons]
     for name in outside[:SHOWN_PATIENTS]:
         report.cautions.append(
@@ -161,6 +183,7 @@ def _summary(pages: PatientPages, shown: Sequence[str]) -> Report:
 
 def run_prediction(model: Model, settings: PredictionSettings, extracted: Path) -> PredictionResult:
     """Slides are extracted into the folder `extracted`."""
+    settings = _with_peer_features(model, settings)
     validation = Validation.if_possible(model, part_of(settings, CohortSettings))
     # A table of patients may be there for its outcomes alone.
     table_path = settings.table if model.encoding or not validation else None
@@ -175,11 +198,12 @@ def run_prediction(model: Model, settings: PredictionSettings, extracted: Path) 
     folder: FeatureFolder | None
     if model.provenance and not settings.features:
         cohort, folder, read, failure = extract_like(model.provenance, settings, extracted)
-        inputs += read
+        folder, inputs = folder.joined(settings.embeddings, _peer_encoder(model)), inputs + read
     else:
         cohort, folder = _patients(model, settings, table)
     cohort, features, slides = _features(model, settings, cohort, folder, table)
-    explanation, predictions = explain(model, features), prediction_table(cohort, model.predict(features))
+    model = model.reading(Bags.of(slides, cohort.patients) if slides else None)
+    explanation, predictions = explain(model, features), prediction_table(cohort, model.target, model.predict(features))
     reasons = reasons_to_doubt(model, cohort, features, explanation.features, slides)
     predictions["outside_training"] = [int(bool(texts)) for texts in reasons.values()]
     predictions["why_outside"] = ["; ".join(texts) for texts in reasons.values()]
@@ -201,5 +225,15 @@ def run_prediction(model: Model, settings: PredictionSettings, extracted: Path) 
         summary.cautions += report.cautions
         summary.key_figures = report.key_figures
     return PredictionResult(
-        "predict", inputs, settings.workers, tables, summary, model, explanation, pages, report, failure, trained_on
+        "predict",
+        inputs,
+        settings.workers,
+        tables,
+        summary,
+        model.reading(None),
+        explanation,
+        pages,
+        report,
+        failure,
+        trained_on,
     )

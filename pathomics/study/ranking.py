@@ -9,8 +9,10 @@ import pandas as pd
 from pathomics.cohort.patients import TRAINING
 from pathomics.outputs.folder import output_folder
 from pathomics.tables.writing import write_frame
+from pathomics.targets.tasks import TARGETS
 
 RANKING = "ranking.csv"
+_MEASURES = list(dict.fromkeys(target.metric for target in TARGETS.values()))
 
 
 def rank_runs(folders: Sequence[Path], out: Path) -> pd.DataFrame:
@@ -21,7 +23,7 @@ def rank_runs(folders: Sequence[Path], out: Path) -> pd.DataFrame:
         )
         model = metrics["model"].iloc[0]
         main = metrics[(metrics["cohort"] == TRAINING) & (metrics["model"] == model)].set_index("metric")
-        measure = "auc" if "auc" in main.index else "c_index"
+        measure = next(name for name in _MEASURES if name in main.index)
         rows.append(
             {
                 "run": os.path.relpath(folder, out.resolve()),
@@ -33,7 +35,7 @@ def rank_runs(folders: Sequence[Path], out: Path) -> pd.DataFrame:
             }
         )
     table = pd.DataFrame(rows)
-    table = table.sort_values([*table.columns.intersection(["auc", "c_index"]), "mean_of_repeats"], ascending=False)
+    table = table.sort_values([*table.columns.intersection(_MEASURES), "mean_of_repeats"], ascending=False)
     table.insert(0, "rank", range(1, len(table) + 1))
     with output_folder(out, "sweep") as results:
         write_frame(results.staging / RANKING, table)

@@ -13,11 +13,12 @@ from matplotlib.figure import Figure
 from pathomics.analysis.tables import METRIC_COLUMNS, Tables
 from pathomics.cohort.patients import Cohort
 from pathomics.core.extras import optional
-from pathomics.explain.shapley import Explanation
+from pathomics.explain.shapley import Explanations
 from pathomics.learning.model import Model
 from pathomics.outputs.folder import OutputFolder, output_folder
 from pathomics.report.document import Report
 from pathomics.report.figures.style import styled
+from pathomics.targets.target import Target
 
 if TYPE_CHECKING:
     from shap import Explanation as ShapExplanation
@@ -91,7 +92,7 @@ class ModelResult(Result):
     """Patients who were scored and explained by a model."""
 
     model: Model
-    explanation: Explanation
+    explanation: Explanations
 
     @property
     def predictions(self) -> pd.DataFrame:
@@ -103,21 +104,24 @@ class ModelResult(Result):
 
     def to_shap(self) -> "ShapExplanation":
         """For the shap library's own plots."""
-        values, features = self.explanation.values, self.explanation.features
+        parts, features = self.explanation.parts, self.explanation.features
+        values = np.stack([part.values for part in parts], axis=-1)
+        bases, scores = np.tile([part.base_value for part in parts], (len(values), 1)), np.s_[:] if parts[1:] else 0
         return optional("shap", "shap").Explanation(
-            values.to_numpy(),
-            np.full(len(values), self.explanation.base_value),
+            values[..., scores],
+            bases[:, scores],
             features.to_numpy(),
-            feature_names=list(values.columns),
-            instance_names=list(values.index),
+            feature_names=list(features.columns),
+            instance_names=list(features.index),
+            output_names=[part.name for part in parts] if parts[1:] else None,
         )
 
 
-def prediction_table(cohort: Cohort, predictions: pd.DataFrame) -> pd.DataFrame:
+def prediction_table(cohort: Cohort, target: Target, predictions: pd.DataFrame) -> pd.DataFrame:
     people = {"patient": cohort.names, "cohort": [patient.cohort for patient in cohort.patients]}
     table = pd.DataFrame(people, cohort.names).join(predictions)
-    if any(patient.label is not None for patient in cohort.patients):
-        table["response"] = pd.Series([patient.label for patient in cohort.patients], table.index, "Int64")
+    if (labels := pd.Series([patient.label for patient in cohort.patients], table.index, float)).notna().any():
+        table[target.label_heading] = target.label_column(labels)
     return table
 
 

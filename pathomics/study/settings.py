@@ -7,12 +7,14 @@ from typing import Any
 
 from pathomics.cohort.settings import CohortSettings
 from pathomics.core.errors import PathomicsError, listing
-from pathomics.core.settings import SCALES, check_choice, check_range
+from pathomics.core.settings import ATTENTION, SCALES, TASKS, check_choice, check_range
 from pathomics.families import check_families
+from pathomics.keywords import option
 from pathomics.networks.settings import ComputeSettings
 from pathomics.tables.slide_rows import Columns
 
 COMPARISONS = ("members", "ridge", "logistic", "svm", "sources", "gene_sets", "pca")
+_OF_TWO_CLASSES = ("positive", "negative", "sensitivity", "clusters")
 CHANGES = ("baseline", "on_treatment", "difference", "fold_change")
 
 
@@ -32,27 +34,42 @@ class LearnerSettings:
         check_range("learner.n_selected", self.n_selected, 1, 100_000)
         check_range("learner.clip_sd", self.clip_sd, 1, 1000)
 
-    def check(self) -> bool:
-        """Whether it predicts survival. This loads the learners, which `--help` should not wait for."""
-        from pathomics.learning.learner import check_members
+    @property
+    def is_attention(self) -> bool:
+        return self.members == [ATTENTION]
+
+    def usual_task(self) -> str:
+        """This and `check` load the learners, which `--help` should not wait for."""
         from pathomics.learning.members import MEMBERS
 
-        predicts_survival = check_members(self.members, self.selector).kind == "survival"
-        if predicts_survival and self.oversample:
-            raise PathomicsError("A survival learner has no classes to oversample. Leave learner.oversample= out.")
+        first = next(iter(self.members), "")
+        return "binary" if self.is_attention else MEMBERS.chosen("learner", first).targets[0].kind
+
+    def check(self, task: str) -> None:
+        from pathomics.learning.learner import check_members
+        from pathomics.learning.members import MEMBERS
+        from pathomics.targets.tasks import CLASSES, TARGETS
+
+        if self.oversample and (self.is_attention or TARGETS[task] not in CLASSES):
+            raise PathomicsError("This learner and task have no classes to oversample. Leave learner.oversample= out.")
+        if self.is_attention:
+            return
+        check_members(self.members, self.selector, TARGETS[task])
         for name in self.members:
             if (self.n_selected or math.inf) > (most := MEMBERS[name].most_features or math.inf):
                 raise PathomicsError(
                     f"{name}'s SHAP values are out of reach beyond {most} features. Lower learner.n_selected=."
                 )
-        return predicts_survival
 
 
 @dataclass
 class StudySettings(CohortSettings):
     """No `families` means the paper's three, as far as the slide files hold them, and no `encoder` the last one run.
 
-    `slides` is where the slides are, for close-ups, if not where the cohort table says.
+    `slides` is where the slides are, for close-ups, if not where the cohort table says. `features` may be another
+    tool's; or those are the `embeddings`, beside ours.
+
+    No `task` means binary, or survival for a survival learner. `classes` are those of a multiclass task, if not all.
 
     `split` is the share of the training patients to set aside. The threshold is Youden's unless a `sensitivity` is
     wanted. `patients` are those who get a waterfall plot.
@@ -62,6 +79,9 @@ class StudySettings(CohortSettings):
     """
 
     features: Path | None = None
+    embeddings: Path | None = None
+    task: str | None = None
+    classes: list[str] = field(default_factory=list)
     table_columns: list[str] = field(default_factory=list)
     clinical: list[str] = field(default_factory=list)
     timepoints: list[str] = field(default_factory=list)
@@ -110,14 +130,17 @@ class StudySettings(CohortSettings):
         check_choice("counts", self.counts, ("log_cpm", "vst"))
         check_range("top_genes", self.top_genes, 10, 1e6)
         check_range("horizon", self.horizon, 1e-6, 1e9)
+        check_choice("task", self.task, (None, *TASKS))
+        if not self.features:
+            self.features, self.embeddings = self.embeddings, None
         self._check_combinations()
+        self._check_task()
 
     def _check_combinations(self) -> None:
         if self.cohort is None or not (self.features or self.table or self.expression or self.clinical):
             raise PathomicsError(
                 "train needs cohort=TABLE, and features=DIR (from extract), table=TABLE or expression=TABLE."
             )
-        predicts_survival = self.learner.check()
         if self.timepoints and (len(self.timepoints) != 2 or not self.table):
             raise PathomicsError(
                 "timepoints= needs table=, and the two words that mark its columns, such as [pre,week6]."
@@ -126,16 +149,33 @@ class StudySettings(CohortSettings):
             raise PathomicsError("These settings work on gene expression. Give expression=TABLE.")
         if "gene_sets" in self.compare and self.published and not self.gene_sets:
             raise PathomicsError("This experiment compares gene sets. Give gene_sets=GMT.")
-        if self.attention and (predicts_survival or not self.features):
-            raise PathomicsError("attention=true needs features= with patch embeddings, and a label to predict.")
-        if predicts_survival:
+        if (self.attention or self.learner.is_attention) and not self.features:
+            raise PathomicsError("The attention network needs features= with patch embeddings.")
+        if self.learner.is_attention:
+            if self.table_columns or self.clinical or self.expression or self.families not in (None, ["pMENV"]):
+                raise PathomicsError(
+                    "learner=attention reads only patches. Leave out families=, table_columns=, clinical= and "
+                    "expression=, or compare another learner with it by attention=true."
+                )
+            self.families, self.attention = ["pMENV"], False
+
+    def _check_task(self) -> None:
+        task = self.task = self.task or self.learner.usual_task()
+        if task == "survival" and self.learner == LearnerSettings():  # the ensemble has no survival members
+            self.learner = LearnerSettings(**option("learner", "lasso_cox"))
+        self.learner.check(task)
+        only_for = {"classes": ["multiclass"], "markers": ["binary", "regression", "survival"]}
+        for name, tasks in (only_for | dict.fromkeys(_OF_TWO_CLASSES, ("binary", "survival"))).items():
+            if getattr(self, name) and task not in tasks:
+                raise PathomicsError(f"{name}= is for task={' or '.join(tasks)}, not for {task}. Leave it out.")
+        if task == "survival":
             if not self.endpoints:
                 raise PathomicsError("A survival learner needs its target: 'endpoints={OS:[TIME,EVENT]}'.")
             self.target = self.target or next(iter(self.endpoints))
             check_choice("target", self.target, self.endpoints)
         elif self.target:
             raise PathomicsError(
-                "target= needs learner=lasso_cox or learner=survival_forest. A label is named with label=."
+                "target= needs task=survival, as with learner=lasso_cox. A label is named with label=."
             )
 
     @property
@@ -230,6 +270,7 @@ class _PredictionInputs:
     model: Path | None = None
     slide: str | None = None
     features: Path | None = None
+    embeddings: Path | None = None
     slides: str | None = None
     expression: Path | None = None
     expression_scale: str | None = None
@@ -263,6 +304,7 @@ class PredictionSettings(ComputeSettings, CohortSettings, _PredictionInputs):
 @dataclass
 class ExportSettings:
     features: Path | None = None
+    embeddings: Path | None = None
     format: str = "csv"
     cohort: Path | None = None
     families: list[str] | None = None
@@ -271,7 +313,9 @@ class ExportSettings:
     columns: Columns = field(default_factory=Columns)
 
     def __post_init__(self) -> None:
-        check_choice("format", self.format, ("csv", "parquet", "geojson", "clam", "trident", "stamp", "tiatoolbox"))
+        check_choice(
+            "format", self.format, ("csv", "parquet", "geojson", "clam", "trident", "stamp", "tiatoolbox", "anndata")
+        )
         check_families(self.families)
         if self.features is None:
             raise PathomicsError("This needs features=DIR, the out= folder of extract.")

@@ -57,10 +57,12 @@ def _add_performance(report: Report, study: Study) -> None:
     }
     add_curves(target, report, evaluation, beside)
     apparent = study.tables.rows("metrics", cohort=APPARENT, metric=target.metric)["value"].item()
+    threshold = (
+        f"The threshold is a score of {study.model.estimator.threshold_:.6g}. " if study.model.has_threshold else ""
+    )
     report.text(
-        f"The threshold is a score of {study.model.estimator.threshold_:.6g}. On the patients it was fitted on, the "
-        "final "
-        f"model has an apparent {target.measure} of {rounded(apparent)}, which says nothing of new patients."
+        f"{threshold}On the patients it was fitted on, the final model has an apparent {target.measure} of "
+        f"{rounded(apparent)}, which says nothing of new patients."
     )
 
 
@@ -78,6 +80,11 @@ def _add_cautions(report: Report, study: Study) -> None:
             "from that second sample."
         )
     provenance = data.slides and data.slides.provenance
+    if provenance and provenance.peer and not provenance.peer["patch_um"]:
+        report.caution(
+            "The patches' size in µm is not known, so slides of different magnifications would go unnoticed. Give "
+            "slides=, or an mpp column."
+        )
     if provenance and provenance.is_adapted:
         report.caution(
             "Nuclei were found by an adapted network. Its labels should come from slides outside the validation "
@@ -108,22 +115,25 @@ def _report(study: Study) -> Report:
     report, target = Report(f"Predicting {study.model.label}"), data.clinical.target
     add_patients(report, evaluation)
     _add_performance(report, study)
-    add_repeats(report, tables["repeats"], target.measure, settings.published)
-    add_selection(report, tables["selection"], tables["folds"]["fold"].nunique(), data.features.shape[1])
+    add_repeats(report, tables["repeats"], target, settings.published)
+    if "selection" in tables:
+        add_selection(report, tables["selection"], tables["folds"]["fold"].nunique(), data.features.shape[1])
     if settings.permutations:
         add_permutations(report, evaluation)
     add_sites(report, evaluation)
-    if data.slides:
+    if "pixel_sizes" in tables:
         add_pixel_sizes(report, tables["pixel_sizes"], study.pixel_size_p)
     add_survival(report, evaluation)
-    add_explanations(report, evaluation, explanation, study.model.estimator.threshold_, settings.patients)
+    if not study.model.attention:
+        add_explanations(report, evaluation, explanation, study.model, settings.patients)
     add_effects(report, tables)
     if study.normalisation:
         add_normalisation(report, *study.normalisation, np.array([one.batch for one in data.clinical.cohort.patients]))
     if study.clusters:
-        add_clusters(report, target, study.clusters, explanation)
+        add_clusters(report, target, study.clusters, explanation.parts[0])
     if data.slides:
-        add_quality(report, study.slide_quality, data.slides)
+        if study.slide_quality:
+            add_quality(report, study.slide_quality, data.slides)
         add_tissue(report, study.examples, data.clinical.cohort.paths, data.slides, explanation)
     _add_cautions(report, study)
     report.methods += [*describe_study(study), statistics(evaluation.scores), references(study)]
@@ -133,5 +143,7 @@ def _report(study: Study) -> Report:
 def result_of(study: Study) -> StudyResult:
     """The model keeps the report's verdict, for the pages of later patients."""
     report, settings = _report(study), study.settings
-    model = replace(study.model, study=replace(study.model.study, performance=report.result, cautions=report.cautions))
+    model = replace(
+        study.model.reading(None), study=replace(study.model.study, performance=report.result, cautions=report.cautions)
+    )
     return StudyResult("train", settings.inputs, settings.workers, study.tables, report, model, study.explanation)

@@ -22,7 +22,7 @@ from pathomics.targets.target import Calibration, Target
 
 class Binary(Target):
     kind, measure, a_measure, metric, count_metric = "binary", "AUC", "an AUC", "auc", "responders"
-    stratum_names, settings = ("responders", "non-responders"), "label= and positive="
+    stratum_names, settings = ("non-responders", "responders"), "label= and positive="
     statistics = (
         "Intervals for AUCs are Newcombe's score intervals, with the variance scaled towards DeLong's, and paired "
         "tests use DeLong's variance with a small-sample allowance. Intervals for proportions, and through the "

@@ -18,14 +18,14 @@ from pathomics.targets.target import Calibration, Target
 class Survival(Target):
     """`values` has the columns time and event. Classes and probabilities are for an event by the time `horizon`."""
 
-    class_names: tuple[str, str] = ("low risk", "high risk")
+    class_names: tuple[str, ...] = ("low risk", "high risk")
     horizon: float = np.nan
     unit: str = ""
 
     kind, measure, a_measure, metric, count_metric = "survival", "C-index", "a C-index", "c_index", "events"
-    stratum_names, settings = ("early events", "other patients"), "endpoints="
+    stratum_names, settings = ("other patients", "early events"), "endpoints="
     outcome_names, cases_heading, being_a_case = ("censored", "event"), "Events", "had an event"
-    has_observed_classes = False
+    has_label = False
     statistics = (
         "Discrimination is Harrell's C with infinitesimal jackknife variances. Time-dependent AUCs weight "
         "patients by the inverse of their chance of being uncensored."
@@ -72,7 +72,7 @@ class Survival(Target):
     def _discrimination(self, scores: NDArray, groups: NDArray | None, out_of_fold: bool) -> Estimate:
         value, effects = concordance_with_influence(self.times, self.values[:, 1], scores)
         variance = (group_sums(effects, groups) ** 2).sum()
-        return share_with_interval(value, variance * (shared_training(value, variance) if out_of_fold else 1))
+        return share_with_interval(value, variance * (shared_training(value - 0.5, variance) if out_of_fold else 1))
 
     def compare(
         self, scores: NDArray, others: NDArray, groups: NDArray | None, *, out_of_fold: bool
@@ -84,7 +84,9 @@ class Survival(Target):
         (difference, low, high), p = paired_test(one - other, variance * (OUT_OF_FOLD_VARIANCE if out_of_fold else 1))
         return {"difference": difference, "low": low, "high": high, "p": p}
 
-    def main_metrics(self, predictions: pd.DataFrame) -> dict[str, Estimate]:
+    def main_metrics(
+        self, predictions: pd.DataFrame, groups: NDArray | None, *, out_of_fold: bool
+    ) -> dict[str, Estimate]:
         score, probability, predicted = predictions[["score", "probability", "predicted"]].to_numpy().T
         values = {"auc_at_horizon": auc_at(self.times, self.values[:, 1], score, self.horizon)}
         values |= dict.fromkeys(("sensitivity", "specificity", "brier"), np.nan)

@@ -10,7 +10,6 @@ from pathomics.cohort.slide_features import FeatureFolder
 from pathomics.core.errors import PathomicsError
 from pathomics.slides.settings import MUCH_REMOVED
 from pathomics.store.quality import quality_row, worst_first
-from pathomics.store.reader import SlideFile
 from pathomics.viewer.open_slide import OpenSlide
 from pathomics.viewer.settings import ViewSettings
 
@@ -23,10 +22,10 @@ _MOST_OPEN = 3
 
 class Catalogue:
     def __init__(self, settings: ViewSettings) -> None:
-        folder = FeatureFolder.at(Path(settings.features or ""))
+        folder = FeatureFolder.at(Path(settings.features or ""), settings.embeddings)
         everyone = patients_of(settings.cohort, settings.columns, list(folder.files))
         cohort = folder.match(everyone.with_slides_in(settings.slides))
-        self.files, self._paths = folder.files, cohort.paths
+        self.folder, self.files, self._paths = folder.located(cohort), folder.files, cohort.paths
         self._patients = {slide: patient.name for patient in cohort.patients for slide in patient.slides}
         if settings.slides and not self._paths.keys() & self.files.keys():
             raise PathomicsError(f"slides={settings.slides} has none of the slides in {folder.path}. Check both.")
@@ -36,7 +35,7 @@ class Catalogue:
 
             self.predictions = predictions.Predictions(settings)
         self._opening = threading.Lock()
-        self._open = lru_cache(_MOST_OPEN)(lambda name: OpenSlide(self.files[name], self._paths.get(name)))
+        self._open = lru_cache(_MOST_OPEN)(lambda name: OpenSlide(self.folder.open(name), self._paths.get(name)))
 
     def open(self, name: str) -> OpenSlide:
         with self._opening:
@@ -51,7 +50,7 @@ class Catalogue:
 
     def _quality(self, name: str) -> dict[str, Any]:
         try:
-            with SlideFile(self.files[name]) as file:
+            with self.folder.open(name) as file:
                 return quality_row(file) | {"notes": file.notes}
         except PathomicsError as error:
             return {"notes": [str(error)]}

@@ -27,9 +27,9 @@ _MOST_SHRINKING = 8.5
 class OpenSlide:
     """It closes when nothing refers to it, so that a request can finish on a slide that another has replaced."""
 
-    def __init__(self, features: Path, path: Path | None) -> None:
+    def __init__(self, file: SlideFile, path: Path | None) -> None:
         weakref.finalize(self, (stack := ExitStack()).close)
-        self.file = stack.enter_context(SlideFile(features))
+        self.file = stack.enter_context(file)
         self.region, self._indexing = self.file.region, threading.Lock()
         self._slide, self.lack = None, "The slide was not found. Give slides=."
         if path and path.exists() and self.file.is_of_another_slide(path):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pathomics.core.errors import PathomicsError
-from pathomics.explain.tracing import SlideShares, colour_limit, trace
+from pathomics.explain.tracing import SlideShares, colour_limit, trace_patient
 from pathomics.learning.model_file import load_model
 from pathomics.report.figures.style import DIVERGING
 from pathomics.study.prediction import run_prediction
@@ -46,7 +46,8 @@ class Heatmap(NamedTuple):
 
 class Predictions:
     def __init__(self, settings: ViewSettings) -> None:
-        inputs = {name: getattr(settings, name) for name in ("model", "features", "cohort", "table", "expression")}
+        names = ("model", "features", "embeddings", "slides", "cohort", "table", "expression")
+        inputs = {name: getattr(settings, name) for name in names}
         chosen = PredictionSettings(**inputs, columns=settings.columns)
         result = run_prediction(load_model(str(settings.model)), chosen, Path())
         self._pages, self._trained_on, self._tracing = result.pages, result.trained_on, threading.Lock()
@@ -57,21 +58,17 @@ class Predictions:
         if patient is None or patient not in pages.predictions.index:
             reasons = [entry.reason for entry in pages.cohort.left_out if entry.patient == patient]
             return {"cautions": [f"not scored: {reason}" for reason in reasons or ["it has no patient"]]}
-        row = pages.predictions.loc[patient]
+        verdict, probability = model.target.verdict(pages.predictions.loc[patient])
         cautions = [f"outside the training data: {reason}" for reason in pages.reasons[patient]]
         cautions += ["the model was trained on this patient, so this is no test"] if patient in self._trained_on else []
-        return {
-            "probability": float(row["probability"]),
-            "class": model.classes[row["predicted"]],
-            "cautions": cautions,
-        }
+        return {"probability": probability, "class": verdict, "cautions": cautions}
 
-    def features(self, patient: str | None) -> list[dict[str, Any]]:
-        """The leading ones that can be traced."""
+    def features(self, patient: str | None) -> list[dict[str, Any]] | None:
+        """The leading ones that can be traced by themselves; None if nothing can be."""
         pages, model = self._pages, self._pages.model
-        if patient not in pages.predictions.index:
-            return []
-        shap = pages.explanation.values.loc[patient]
+        if patient not in pages.predictions.index or not pages.slides:
+            return None
+        shap = pages.explanation.of(str(patient)).values.iloc[0]
         shap = shap[shap.index.isin(list(model.usual_slide_values))].sort_values(key=np.abs, ascending=False)
         return [
             {"name": name, "shap": value, "meaning": model.describe(name)}
@@ -81,11 +78,10 @@ class Predictions:
     def _trace(self, slide: str, feature: str) -> dict[str, Heatmap]:
         pages = self._pages
         patient = next((one for one in pages.cohort.patients if slide in one.slides), None)
-        if not (patient and pages.slides) or (feature and feature not in pages.explanation.values):
+        if not (patient and pages.slides) or (feature and feature not in pages.model.usual_slide_values):
             raise PathomicsError("The model does not explain this slide by that feature.")
-        shap, values = (table.loc[patient.name] for table in (pages.explanation.values, pages.explanation.features))
         with pages.slides.opened(patient) as files:
-            traces = trace(files, shap[[feature]] if feature else shap, values, pages.model.usual_slide_values)
+            traces = trace_patient(pages.model, files, pages.explanation.of(patient.name), feature)
         limit = colour_limit(traces)
         return {name: Heatmap.of(traced, limit) for name, traced in zip(patient.slides, traces, strict=True)}
 

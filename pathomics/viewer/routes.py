@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from pathomics.core.errors import PathomicsError
 from pathomics.nuclei.types import OTHER_COLOUR, TYPE_COLOURS
 from pathomics.report.slide_picture import small_picture
-from pathomics.store.reader import SlideFile
 from pathomics.viewer.catalogue import Catalogue
 from pathomics.viewer.corrections import REGIONS, TYPES, Corrections
 from pathomics.viewer.nuclei import measurements
@@ -60,15 +59,15 @@ def cohort(catalogue: Catalogue, out: Path) -> Blueprint:
 
     @routes.post("/regions")
     def save_all() -> Response:
-        for path in catalogue.files.values():
+        for name, path in catalogue.files.items():
             if not (out / f"{path.stem}.geojson").exists():
-                with SlideFile(path) as file, Corrections.editing(out, file):
+                with catalogue.folder.open(name) as file, Corrections.editing(out, file):
                     pass
         return slides()
 
     @routes.get("/thumbnails/<name>")
     def thumbnail(name: str) -> Response:
-        with SlideFile(catalogue.files.get(name) or abort(404)) as file:
+        with catalogue.folder.open(name if name in catalogue.files else abort(404)) as file:
             return _picture(small_picture(file.region, file.mpp))
 
     return routes
@@ -96,7 +95,7 @@ def one_slide(catalogue: Catalogue, out: Path) -> Blueprint:
             notes=[*filter(None, [slide.lack and f"Only a thumbnail is shown. {slide.lack}"]), *file.notes],
             types=[[kind, TYPE_COLOURS.get(kind, OTHER_COLOUR), count] for kind, count in file.type_counts.items()],
             measurements=measurements(file.settings["target_mpp"]),
-            features=catalogue.predictions.features(about["patient"]) if catalogue.predictions else [],
+            features=catalogue.predictions.features(about["patient"]) if catalogue.predictions else None,
             marks=list(TYPES.items()),
             regions={kind: colour for kind, (_, colour) in REGIONS.items()},
         )

@@ -13,6 +13,7 @@ class ViewSettings:
     """`cohort` says whose each slide is. It, `table` and `expression` also feed a `model` that needs them."""
 
     features: Path | None = None
+    embeddings: Path | None = None
     slides: str | None = None
     model: Path | None = None
     cohort: Path | None = None

@@ -37,7 +37,7 @@ def shap_values(scene: Scene) -> None:
     def error_of(values: np.ndarray) -> float:
         return float(np.sqrt(np.mean((values - exact) ** 2)))
 
-    our_error = error_of(explain(model, features[:_PATIENTS], 1).values.to_numpy())
+    our_error = error_of(explain(model, features[:_PATIENTS], 1).parts[0].values.to_numpy())
     ours = best_of(1, lambda: explain(model, features, 1)) / len(features)
     sampler = shap.PermutationExplainer(predict, masker, seed=0)
     sampler(points[:1], max_evals=25, silent=True)

@@ -1,5 +1,6 @@
 """The public sets as fields, by source."""
 
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -27,6 +28,12 @@ _SLIDES_ASIDE = ("BS16", "giardia")
 CARCINOMA = Rule.without("epithelium", main="tumour", floor=0.65)
 GLANDS = Rule.without("tumour", main="epithelium", floor=0.45)
 NO_TUMOUR = Rule.without("tumour")
+# TCGA's images are of cancers. In these, some or all of the epithelium looks benign (model-labelled).
+_TCGA_SETS = ("monuseg", "monusac", "brca_m2c")
+_NOT_ONLY_CARCINOMA = re.compile(
+    "A7-A13F|E2-A1B5|G2-A2EK|G9-6348|KB-A93J|RD-A8N9|A7-A0DB|A7-A5ZW|A7-A5ZX|AC-A2FK|G9-6356.*_6|IZ-A6M9.*_2"
+)
+_EPITHELIAL = Rule(("tumour", "epithelium"))
 _BIOPSY = {
     ("tumour-free", Rule.without("tumour", main="epithelium", floor=0.25)): [
         *((6500, 1000), (7300, 1300), (8200, 1400), (7500, 2200), (8300, 2300), (6600, 4100), (8100, 4100)),
@@ -42,8 +49,7 @@ def _rules(types: pd.Series) -> list[Rule]:
     return [Rule(tuple(text.replace("dead", "other").split("|"))) if text else ANY_TYPE for text in types]
 
 
-def _outlined(name: str, rgb: NDArray, labels: NDArray, nuclei: pd.DataFrame) -> Field:
-    field = Field(name, rgb, exhaustive=True)
+def _outline(field: Field, labels: NDArray, nuclei: pd.DataFrame) -> Field:
     field.add_outlines(labels, dict(zip(nuclei["label"], _rules(nuclei["type"]), strict=True)))
     return field
 
@@ -59,7 +65,8 @@ def _whole_images(data: Path, test: bool) -> Rows:
     for source, folder in (("consep", "consep/test"), ("monuseg", "monuseg")) if test else [("consep", "consep/train")]:
         for one in (read_whole_images if test else read_training_images)(data / folder):
             split = "test" if test else "aside" if one.name in _CONSEP_ASIDE else "train"
-            yield source, split, _outlined(one.name, one.rgb, one.labels, types[types["image"] == one.name])
+            field = Field(one.name, one.rgb, exhaustive=True)
+            yield source, split, _outline(field, one.labels, types[types["image"] == one.name])
 
 
 def _marked(folder: Path, split: str) -> Rows:
@@ -68,12 +75,18 @@ def _marked(folder: Path, split: str) -> Rows:
         rgb, zoom = np.array(Image.open(folder / "images" / f"{row.image}.jpg")), round(row.mpp / NETWORK_MPP)
         rgb = cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
         own = nuclei[nuclei["image"] == row.image]
+        field = Field(row.image, rgb, exhaustive=bool(row.exhaustive))
+        carcinoma = split == "train" and row.set in _TCGA_SETS and not _NOT_ONLY_CARCINOMA.search(row.image)
+        if carcinoma:  # dots say which nuclei are epithelial; without them a floor must
+            rule = Rule.without("epithelium", main="tumour", floor=0.55 * row.outlined)
+            field.add_region(np.ones(rgb.shape[:2], bool), rule)
         if row.outlined:
             labels = np.array(Image.open(folder / "inst" / f"{row.image}.png"), np.uint16)
-            field = _outlined(row.image, rgb, labels.repeat(zoom, 0).repeat(zoom, 1), own)
+            _outline(field, labels.repeat(zoom, 0).repeat(zoom, 1), own)
         else:
-            field = Field(row.image, rgb, exhaustive=bool(row.exhaustive))
             field.add_dots((own[["x", "y"]].to_numpy(float) + 0.5) * zoom - 0.5, _rules(own["type"]))
+        if carcinoma:
+            field.rules = [Rule(("tumour",)) if rule == _EPITHELIAL else rule for rule in field.rules]
         aside = split == "train" and zlib.crc32((row.patient or row.image).encode()) % 12 == 0
         yield row.set, "aside" if aside else split, field
 

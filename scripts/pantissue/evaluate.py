@@ -46,9 +46,10 @@ def score(sources: dict[str, list[Field]], finder: NucleusFinder) -> Figures:
         for rule, f1 in sorted(type_scores(pairs).items(), key=lambda item: item[0].allowed):
             yield f"{source}: F1 {' or '.join(rule.allowed)}", f1.value
         if regions := region_types(pairs):
-            for slide in dict.fromkeys(field.name for field in fields):
+            for slide in (name for name, count in Counter(field.name for field in fields).items() if count > 1):
                 yield f"{slide}: tumour", _tumour_share([found.types for field, found in pairs if field.name == slide])
-            yield f"{source}: tumour", _tumour_share([found.types for _, found in pairs])
+            for name in ("tumour", "epithelium"):
+                yield f"{source}: {name}", share_of(sum(regions.values(), Counter()), [name]).value
         if GLANDS in regions:
             yield f"{source}: epithelium in fields of it", share_of(regions[GLANDS], ["epithelium"]).value
 

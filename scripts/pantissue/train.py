@@ -19,15 +19,15 @@ from pathomics.nuclei.weights_file import TYPE_NAMES, SmallNetwork, save_network
 from scripts.pantissue.data import read_fields
 
 #: Of the crops. Within a source, a field's share grows with its side.
-SHARES = {"pannuke": 0.3, "consep": 0.16, "monuseg": 0.12, "cpm15": 0.015, "gbm40": 0.015, "brca_m2c": 0.12}
-SHARES |= {"monusac": 0.03, "tumour-free": 0.14, "carcinoma": 0.1}
+SHARES = {"pannuke": 0.28, "consep": 0.17, "monuseg": 0.14, "cpm15": 0.01, "gbm40": 0.01, "brca_m2c": 0.11}
+SHARES |= {"monusac": 0.03, "tumour-free": 0.18, "carcinoma": 0.07}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds consep, nuclei, atlas and slides")
     parser.add_argument("run", type=Path, help="folder for the state and the checkpoints")
-    parser.add_argument("--steps", type=int, default=11_000)
+    parser.add_argument("--steps", type=int, default=21_000)
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--bfloat16", action="store_true", help="faster on a GPU, and on a CPU that has it")
     args = parser.parse_args()
@@ -42,7 +42,7 @@ def main() -> None:
     shared = {name: value for name, value in parent.module.state_dict().items() if not name.startswith("type_")}
     network.load_state_dict(shared, strict=False)
     description = parent.as_parent(network="pantissue", types=TYPE_NAMES, licence=NON_COMMERCIAL)
-    schedule = Schedule(args.steps, 8, 256, 7e-4, restained=0.75, bfloat16=args.bfloat16, compile=True)
+    schedule = Schedule(args.steps, 8, 256, 7e-4, restained=0.55, bfloat16=args.bfloat16, compile=True)
     training, losses = Training(network, schedule, args.device, args.run / "state.pt"), []
     with Threads(1 if args.device.type == "cpu" else None) as threads:
         for loss in training.run([field for fields in sources.values() for field in fields], weights, threads):

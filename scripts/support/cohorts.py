@@ -30,13 +30,31 @@ CHOWELL_STUDY = [
 ]
 
 
+def _stomach(folder: Path, outcomes: pd.DataFrame) -> list[str]:
+    outcomes.to_csv(path := folder / "stad.csv", index=False)
+    features = DATA / "tables/hif_tcga/stad.hifs.csv.gz"
+    return [f"cohort={path}", f"table={features}", "table_columns=[*_HE*]", "columns.patient=bcr_patient_barcode"]
+
+
+def _stomach_subtypes(folder: Path) -> list[str]:
+    clinical = pd.read_csv(DATA / "tables/tcga_stad/cbioportal_pancan_2018_clinical_data.tsv", sep="\t")
+    return [*_stomach(folder, clinical.rename(columns={"Patient ID": "bcr_patient_barcode"})), "label=Subtype"]
+
+
 def msi(folder: Path) -> list[str]:
     """Microsatellite instability in TCGA's stomach cancers, from 607 H&E features."""
-    features = DATA / "tables/hif_tcga/stad.hifs.csv.gz"
-    clinical = pd.read_csv(DATA / "tables/tcga_stad/cbioportal_pancan_2018_clinical_data.tsv", sep="\t")
-    clinical.rename(columns={"Patient ID": "bcr_patient_barcode"}).to_csv(path := folder / "stad.csv", index=False)
-    outcome = ["label=Subtype", "positive=[STAD_MSI]", "columns.patient=bcr_patient_barcode"]
-    return [f"cohort={path}", f"table={features}", "table_columns=[*_HE*]", *outcome]
+    return [*_stomach_subtypes(folder), "positive=[STAD_MSI]"]
+
+
+def subtypes(folder: Path) -> list[str]:
+    """Their four molecular subtypes."""
+    return [*_stomach_subtypes(folder), "task=multiclass", "classes=[STAD_CIN,STAD_EBV,STAD_GS,STAD_MSI]"]
+
+
+def cd8(folder: Path) -> list[str]:
+    """Their expression signature of CD8 T cells."""
+    immune = pd.read_csv(DATA / "tables/hif_tcga/stad.pan.immune.joined.csv.gz")[["bcr_patient_barcode", "CD8 T cells"]]
+    return [*_stomach(folder, immune.drop_duplicates()), "task=regression", "label=CD8 T cells"]
 
 
 def noise(folder: Path, patients: int = 130, seed: int = 0, signal: float = 0.0) -> list[str]:

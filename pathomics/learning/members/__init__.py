@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator, clone
 
 from pathomics.core.registry import Registry
 from pathomics.learning.forms import Form
-from pathomics.targets.binary import Binary
 from pathomics.targets.target import Target
+from pathomics.targets.tasks import CLASSES
 
-#: From prepared features and a target's values to a fitted model.
+#: From prepared features and one of a target's `outcomes` to a fitted model.
 Fit = Callable[[NDArray, NDArray], Form]
 
 
@@ -22,15 +22,23 @@ class Member:
     """`candidates` gives, for a number of patients and a seed, the fits that tuning chooses among, the default first.
 
     A member that `votes` scores on the scale of the labels, so it can be averaged with others. `description` goes into
-    a report's methods. Beyond `most_features`, its SHAP values would take too long.
+    a report's methods. Beyond `most_features`, its SHAP values would take too long. `otherwise` has its name, and
+    takes its place for other `targets`.
     """
 
     name: str
     description: str
     candidates: Callable[[int, int], list[Fit]]
-    target: type[Target] = Binary
+    targets: tuple[type[Target], ...] = CLASSES
     votes: bool = False
     most_features: int | None = None
+    otherwise: "Member | None" = None
+
+    def suits(self, target: type[Target]) -> bool:
+        return target in self.for_target(target).targets
+
+    def for_target(self, target: type[Target]) -> "Member":
+        return self.otherwise if self.otherwise and target not in self.targets else self
 
     @property
     def is_tuned(self) -> bool:

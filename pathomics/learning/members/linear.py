@@ -5,11 +5,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.decomposition import PCA
-from sklearn.linear_model import Lasso, LogisticRegression
+from sklearn.linear_model import ElasticNet, Lasso, LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from pathomics.learning.forms import Linear
 from pathomics.learning.members import Fit, Member, fits
+from pathomics.targets.tasks import LABELS
 
 _PENALTIES = np.logspace(-1, 6, 15)
 
@@ -51,12 +52,21 @@ def _elastic_net(patients: int, seed: int) -> list[Fit]:
     return fits(Linear.of, *(net(C=strength) for strength in (1, 0.3, 3)))
 
 
+def _linear_net(patients: int, seed: int) -> list[Fit]:
+    return fits(Linear.of, *(ElasticNet(alpha, max_iter=20_000) for alpha in (0.02, 0.2, 0.1, 0.05, 0.006)))
+
+
 def _pca(patients: int, seed: int) -> list[Fit]:
     return fits(_through_components, make_pipeline(PCA(0.99, svd_solver="full"), LogisticRegression(max_iter=1000)))
 
 
-LASSO = Member("lasso", "a LASSO", _lasso, votes=True)
+LASSO = Member("lasso", "a LASSO", _lasso, LABELS, votes=True)
 LOGISTIC = Member("logistic", "L2-penalised logistic regression", _logistic)
-RIDGE = Member("ridge", "ridge regression with its penalty chosen by leave-one-out error", _ridge)
-ELASTIC_NET = Member("elastic_net", "elastic-net logistic regression", _elastic_net)
+RIDGE = Member("ridge", "ridge regression with its penalty chosen by leave-one-out error", _ridge, LABELS)
+ELASTIC_NET = Member(
+    "elastic_net",
+    "elastic-net logistic regression",
+    _elastic_net,
+    otherwise=Member("elastic_net", "an elastic net", _linear_net, LABELS),
+)
 COMPONENTS = Member("pca", "logistic regression on principal components", _pca)

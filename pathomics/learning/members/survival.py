@@ -24,7 +24,7 @@ def _forest(patients: int, seed: int) -> list[Fit]:
     return [partial(grow_forest, seed=seed)]
 
 
-COX = Member("cox", "Cox regression with the LASSO's penalty", _cox, Survival)
+COX = Member("cox", "Cox regression with the LASSO's penalty", _cox, (Survival,))
 SURVIVAL_FOREST = Member(
-    "survival_forest", "a random survival forest of 1,000 trees with log-rank splits", _forest, Survival
+    "survival_forest", "a random survival forest of 1,000 trees with log-rank splits", _forest, (Survival,)
 )

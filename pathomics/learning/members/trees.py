@@ -3,11 +3,12 @@
 from functools import partial
 
 from scipy.special import logit
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestRegressor
+from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor, RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from pathomics.learning.members import Fit, Member, fits
 from pathomics.learning.trees import Trees
+from pathomics.targets.tasks import LABELS
 
 
 def _tree(patients: int, seed: int) -> list[Fit]:
@@ -31,6 +32,17 @@ def _boosting(patients: int, seed: int) -> list[Fit]:
     return fits(_boosted, GradientBoostingClassifier(random_state=seed))
 
 
-TREE = Member("tree", "a decision tree", _tree, votes=True)
-FOREST = Member("forest", "a random forest of 200 trees", _forest, votes=True)
-BOOSTING = Member("boosting", "gradient boosting with 100 trees", _boosting)
+def _boosted_regression(patients: int, seed: int) -> list[Fit]:
+    # Its outcome is centred, so it starts from zero.
+    booster = GradientBoostingRegressor(init="zero", random_state=seed)
+    return fits(lambda fitted: Trees.of(fitted.estimators_[:, 0], rate=fitted.learning_rate), booster)
+
+
+TREE = Member("tree", "a decision tree", _tree, LABELS, votes=True)
+FOREST = Member("forest", "a random forest of 200 trees", _forest, LABELS, votes=True)
+BOOSTING = Member(
+    "boosting",
+    "gradient boosting with 100 trees",
+    _boosting,
+    otherwise=Member("boosting", "gradient boosting with 100 regression trees", _boosted_regression, LABELS),
+)

@@ -1,6 +1,7 @@
 """Random crops that look as if other laboratories had stained and scanned them."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -19,10 +20,42 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
+def _density(rgb: NDArray[np.uint8]) -> NDArray[np.float32]:
+    return -np.log((rgb.astype(np.float32) + 1) / 256)
+
+
+def _power(moments: NDArray, exponent: float) -> NDArray:
+    values, vectors = np.linalg.eigh(moments)
+    return vectors * np.maximum(values, 1e-6) ** exponent @ vectors.T
+
+
+class Look(NamedTuple):
+    """What gives a laboratory away: the second moments of its tissue's optical densities, and its finest detail."""
+
+    moments: NDArray
+    sharpness: float
+
+    @classmethod
+    def of(cls, rgb: NDArray[np.uint8]) -> "Look":
+        density = _density(rgb)
+        grey = density.mean(axis=2)
+        tissue = density[grey >= min(0.15, np.median(grey))]
+        fine, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (1, 3))
+        return cls(tissue.T @ tissue / len(tissue), float(np.std(grey - fine) / (np.std(fine - coarse) + 1e-6)))
+
+    def imitate(self, other: "Look", rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """Give a crop that has this look the other, by the linear map that moves colours least. White stays white."""
+        root, inverse = _power(self.moments, 0.5), _power(self.moments, -0.5)
+        density = _density(rgb) @ (inverse @ _power(root @ other.moments @ root, 0.5) @ inverse).astype(np.float32)
+        gain = np.clip((other.sharpness / (self.sharpness + 1e-6)) ** 2, 0.1, 2.5)
+        density += (gain - 1) * (density - cv2.GaussianBlur(density, (0, 0), 1))
+        return np.clip(256 * np.exp(-np.maximum(density, 0)) - 1, 0, 255).astype(np.uint8)
+
+
 def restain(rgb: NDArray[np.uint8], labels: NDArray[np.uint16], rng: np.random.Generator) -> NDArray[np.uint8]:
     """Change the amount, hue and contrast of both stains. Some crops stay close to the original."""
     strength = 0.25 if rng.random() < 0.25 else 1.0
-    amounts = -np.log((rgb.astype(np.float32) + 1) / 256) @ _UNMIX
+    amounts = _density(rgb) @ _UNMIX
     haematoxylin = np.maximum(amounts[..., 0], 0)
     haematoxylin = 0.8 * (haematoxylin / 0.8) ** (_log_uniform(rng, 0.75, 1.5) ** strength)
     if strength == 1 and rng.random() < 0.4:

@@ -40,7 +40,7 @@ def _centre(field: Field, crop_px: int, rng: np.random.Generator) -> NDArray[np.
     return np.clip(near + rng.uniform(-0.3, 0.3, 2) * crop_px, reach, size - reach)
 
 
-def _crop(field: Field, crop_px: int, restained: float, rng: np.random.Generator) -> tuple[NDArray, ...]:
+def _crop(field: Field, other: Field, crop_px: int, restained: float, rng: np.random.Generator) -> tuple[NDArray, ...]:
     warp = random_view(_centre(field, crop_px, rng), crop_px, rng, _ZOOM)
     inner = np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
     labels = warp(field.labels, cv2.INTER_NEAREST)
@@ -48,6 +48,8 @@ def _crop(field: Field, crop_px: int, restained: float, rng: np.random.Generator
     rgb = warp(field.rgb, cv2.INTER_CUBIC, cv2.BORDER_REFLECT)[inner]
     if rng.random() < restained:
         rgb = rescan(restain(rgb, labels[inner] * (rng.random() < 0.3), rng), rng)
+    elif rng.random() < restained:  # or one laboratory's natural look would stand for the types that it happens to give
+        rgb = field.look.imitate(other.look, rgb)
     rgb[known == 0] = 255  # beyond the image, as the slide reader shows it
     allowed = np.array([[name in rule.allowed for rule in field.rules] for name in TYPE_NAMES])
     floors = np.array([[rule.floor * (name == rule.main) for rule in field.rules] for name in TYPE_NAMES], np.float32)
@@ -56,6 +58,7 @@ def _crop(field: Field, crop_px: int, restained: float, rng: np.random.Generator
 
 
 def draw_batch(fields: Sequence[Field], crop_px: int, restained: float, rng: np.random.Generator) -> Batch:
-    """One crop of each field. The share `restained` look as if another laboratory had made them."""
-    crops = (_crop(field, crop_px, restained, rng) for field in fields)
+    """One crop of each field. The share `restained` get a random stain, and as many of the rest the next field's."""
+    others = [*fields[1:], fields[0]]
+    crops = (_crop(field, other, crop_px, restained, rng) for field, other in zip(fields, others, strict=True))
     return Batch(*(torch.from_numpy(np.stack(part)) for part in zip(*crops, strict=True)))

@@ -6,14 +6,12 @@ from torch.nn import functional
 
 from pathomics.networks.precision import Outputs
 from pathomics.nuclei.training.crops import COARSE, Batch
-from pathomics.nuclei.training.fields import BACKGROUND, DOT, NUCLEUS, UNLIKELY
+from pathomics.nuclei.training.fields import BACKGROUND, DOT, NUCLEUS, UNKNOWN
 from pathomics.nuclei.weights_file import TYPE_NAMES
 
-# The weight of a pixel in finding nuclei, by what is known of it: unknown, unlikely, far, dot, background, nucleus.
-_CERTAINTY = (0.0, 0.0, 0.3, 1.3, 1.0, 1.0)
+# The weight of a pixel in finding nuclei, by what is known of it: unknown, far, dot, background, nucleus.
+_CERTAINTY = (0.0, 0.3, 1.3, 1.0, 1.0)
 _SMOOTHING, _FLOOR_WEIGHT, _PARENT_TYPE_WEIGHT = 0.03, 0.6, 0.1
-# In log-odds: it removes the faint nuclei of the parent, and leaves those that it is sure of.
-_DOUBT = 6.0
 
 
 def _slopes(distances: Tensor) -> Tensor:
@@ -30,7 +28,7 @@ def _distance_loss(error: Tensor, inside: Tensor) -> Tensor:
 
 def _nuclear(logit: Tensor, known: Tensor) -> Tensor:
     """Where the labels, or failing them the network, see a nucleus; coarse."""
-    return ((known == NUCLEUS) | (known == DOT) | ((known <= UNLIKELY) & (logit.detach() > 0)))[COARSE]
+    return ((known == NUCLEUS) | (known == DOT) | ((known == UNKNOWN) & (logit.detach() > 0)))[COARSE]
 
 
 def _mean_over(losses: Tensor, pixels: Tensor) -> Tensor:
@@ -76,8 +74,7 @@ def _within_rules(chances: Tensor, allowed: Tensor) -> Tensor:
 def parent_loss(outputs: Outputs, parent: Outputs, batch: Batch) -> Tensor:
     """Holds what no label describes to what the parent network says, so that a few labels do not undo the rest."""
     (logit, distances, type_logits), (old_logit, old_distances, old_types) = outputs, parent
-    unknown, untraced = (batch.known <= UNLIKELY).float(), batch.known < BACKGROUND
-    old_logit = old_logit - _DOUBT * (batch.known == UNLIKELY)
+    unknown, untraced = (batch.known == UNKNOWN).float(), batch.known < BACKGROUND
     presence = functional.binary_cross_entropy_with_logits(logit, old_logit.sigmoid(), unknown)
     shapes = _distance_loss((distances - old_distances) * untraced[:, None], old_logit.sigmoid() * untraced)
     types = functional.cross_entropy(type_logits, _within_rules(old_types.softmax(1), batch.allowed), reduction="none")

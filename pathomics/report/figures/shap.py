@@ -36,7 +36,7 @@ def beeswarm(explanation: Explanation) -> Figure:
         colours = _LOW_TO_HIGH(((feature - low) / (high - low)).clip(0, 1).to_numpy())
         axes.scatter(values, row + _swarm(values, bin_width), 5 if many else 11, colours, linewidths=0, rasterized=many)
     axes.axvline(0, color=GREY, linewidth=0.7, zorder=0)
-    axes.set_xlabel("SHAP value (change in the score)")
+    axes.set_xlabel(f"SHAP value (change in the {explanation.score_name})")
     scale = figure.colorbar(ScalarMappable(cmap=_LOW_TO_HIGH), ax=axes, aspect=35, ticks=[0, 1])
     scale.set_ticklabels(["low", "high"])
     scale.set_label(
@@ -79,11 +79,13 @@ def decision_plot(explanation: Explanation, threshold: float) -> Figure:
     figure, axes = labelled_rows(list(steps.columns))
     heights = np.arange(steps.shape[1], -1, -1) - 0.5
     for path in paths:
-        axes.plot(path, heights, color=VERMILION if path[-1] >= threshold else BLUE, linewidth=0.6, alpha=0.6)
+        is_high = path[-1] >= (explanation.base_value if np.isnan(threshold) else threshold)
+        axes.plot(path, heights, color=VERMILION if is_high else BLUE, linewidth=0.6, alpha=0.6)
     axes.hlines(heights, 0, 1, "#e5e7eb", linewidth=0.6, zorder=0, transform=axes.get_yaxis_transform())
-    axes.axvline(threshold, color="black", linestyle="--", linewidth=0.9, label=f"threshold {threshold:.3f}")
     axes.set_xlabel("score")
-    figure.legend(loc="outside lower center")
+    if not np.isnan(threshold):
+        axes.axvline(threshold, color="black", linestyle="--", linewidth=0.9, label=f"threshold {threshold:.3f}")
+        figure.legend(loc="outside lower center")
     return figure
 
 
@@ -104,11 +106,11 @@ def waterfall(explanation: Explanation, patient: str, threshold: float, title: s
     bars = axes.barh(range(len(values)), values, 0.65, ends - values, color=colours)
     axes.bar_label(bars, [f"{value:+.3f}" for value in values], padding=3, bbox=_BEHIND_TEXT)
     marks = (("base value", explanation.base_value, ":"), ("threshold", threshold, "--"), ("score", ends[0], "-"))
-    for name, position, line in marks:
+    for name, position, line in (mark for mark in marks if not np.isnan(mark[1])):
         axes.axvline(position, color=GREY, linestyle=line, linewidth=0.9, zorder=0, label=f"{name} {position:.3f}")
     axes.use_sticky_edges = False
     axes.margins(x=0.2)
-    axes.set_xlabel("score")
+    axes.set_xlabel(explanation.score_name)
     figure.suptitle(wrapped(title, 90), fontsize=10)
     figure.legend(loc="outside lower center", ncols=3)
     return figure

@@ -71,11 +71,13 @@ def save_figure(folder: Path, name: str, draw: Callable[[], Figure]) -> bytes:
     return svg.getvalue()
 
 
-def panels(titles: Sequence[str], height: float = 2.9) -> tuple[Figure, list[Axes]]:
-    """A titled panel for each, in rows."""
-    columns = 2 if len(titles) == 4 else min(len(titles), 3)
+def panels(titles: Sequence[str], height: float = 2.9, *, widen: bool = False) -> tuple[Figure, list[Axes]]:
+    """A titled panel for each, in rows. With `widen`, they are as wide as high."""
+    columns = 2 if len(titles) == 4 else min(len(titles), 2 if widen else 3)
     rows = -(-len(titles) // columns)
-    figure = Figure((min(PAGE_INCHES + 0.8, 1.2 + 2.9 * columns), height * rows + 0.3))
+    figure = Figure(
+        ((height + 0.8) * columns if widen else min(PAGE_INCHES + 0.8, 1.2 + 2.9 * columns), height * rows + 0.3)
+    )
     every = [figure.add_subplot(rows, columns, place + 1) for place in range(len(titles))]
     for axes, title in zip(every, titles, strict=True):
         axes.set_title(wrapped(title, 32))

@@ -19,7 +19,7 @@ def _draw_curves(axes: Axes, table: Axes, arms: Mapping[str, Arm], unit: str) ->
     locator = MaxNLocator(6, steps=[1, 1.2, 2, 3, 6, 10] if "month" in unit else [1, 2, 5, 10], integer=longest > 5)
     ticks = [tick for tick in locator.tick_values(0, longest) if 0 <= tick <= longest]
     for row, (name, (times, events, curve)) in enumerate(arms.items()):
-        style: dict = LINES[row] | {"linewidth": 1.3}
+        style: dict = LINES[row % len(LINES)] | {"linewidth": 1.3}
         if curve is not None:
             steps = np.concatenate([[0], curve["time"], [times.max()]])
             value, low, high = (np.pad(np.append(1, curve[key]), (0, 1), "edge") for key in ("survival", "low", "high"))
@@ -34,7 +34,7 @@ def _draw_curves(axes: Axes, table: Axes, arms: Mapping[str, Arm], unit: str) ->
     axes.set(
         xlim=(-0.05 * longest, 1.03 * longest), ylim=(0, 1.03), xticks=ticks, xlabel=unit, ylabel="event-free share"
     )
-    table.set(xlim=axes.get_xlim(), ylim=(2.5, -0.6))
+    table.set(xlim=axes.get_xlim(), ylim=(max(len(arms), 2) + 0.5, -0.6))
     table.set_title("number at risk", loc="left", fontsize=8, pad=1)
     table.set_axis_off()
 
@@ -43,8 +43,9 @@ def kaplan_meier_panels(cohorts: Mapping[str, tuple[Mapping[str, Arm], str]], un
     """By title, each panel's arms and a note."""
     columns = min(len(cohorts), 2)
     rows = -(-len(cohorts) // columns)
-    figure = Figure((PAGE_INCHES + 0.6 if columns > 1 else 4.8, 3.4 * rows))
-    grid = figure.add_gridspec(2 * rows, columns, height_ratios=[7, 1.5] * rows)
+    more = max(max(len(arms) for arms, _ in cohorts.values()) - 2, 0)
+    figure = Figure((PAGE_INCHES + 0.6 if columns > 1 else 4.8, (3.4 + 0.25 * more) * rows))
+    grid = figure.add_gridspec(2 * rows, columns, height_ratios=[7, 1.5 + 0.5 * more] * rows)
     for place, (title, (arms, note)) in enumerate(cohorts.items()):
         row, column = divmod(place, columns)
         axes = figure.add_subplot(grid[2 * row, column], title=f"{wrapped(title)}\n{note}".strip())

@@ -11,7 +11,8 @@ from pathomics.analysis.explanations import LEADING
 from pathomics.analysis.scores import Scores
 from pathomics.analysis.tables import Tables
 from pathomics.cohort.patients import TRAINING
-from pathomics.explain.shapley import Explanation
+from pathomics.explain.shapley import Explanation, Explanations
+from pathomics.learning.model import Model
 from pathomics.report.document import Report
 from pathomics.report.figures import shap as shap_figures
 from pathomics.report.figures.style import bars, matrix
@@ -20,16 +21,36 @@ from pathomics.report.figures.survival import forest_plot
 _SECTION, _SHOWN = "Explanations", 20
 
 
-def _examples(scores: Scores, totals: pd.Series, threshold: float) -> list[str]:
-    """A high score, a low one and one at the threshold, from patients whom the model has not seen if there are any."""
-    unseen = scores.clinical.cohorts != TRAINING
-    totals = (totals[unseen] if unseen.any() else totals).sort_values(kind="stable")
-    tenth = len(totals) // 10
-    return list(dict.fromkeys([totals.index[-1 - tenth], totals.index[tenth], (totals - threshold).abs().idxmin()]))
+def _examples(scores: Scores, explanation: Explanations, threshold: float) -> list[str]:
+    """A high score, a low one and one at the threshold, or a high one of each class; of unseen patients, if any."""
+    unseen, names = scores.clinical.cohorts != TRAINING, []
+    for part in explanation.parts:
+        totals = part.base_value + part.values.sum(axis=1)
+        totals = (totals[unseen] if unseen.any() else totals).sort_values(kind="stable")
+        if part.name:
+            names += list(totals.index[explanation.deciding[totals.index] == part.place][-1:])
+        else:
+            middle, tenth = totals.median() if np.isnan(threshold) else threshold, len(totals) // 10
+            names += [totals.index[-1 - tenth], totals.index[tenth], (totals - middle).abs().idxmin()]
+    return list(dict.fromkeys(names))
+
+
+def _add_figures(report: Report, part: Explanation, threshold: float) -> None:
+    suffix, of = (f"_{part.name}", f" for {part.name}") if part.name else ("", "")
+    caption = f"SHAP values{of} of the leading features, a dot a patient."
+    report.figure(f"shap_beeswarm{suffix}", partial(shap_figures.beeswarm, part), caption)
+    if part.name:
+        return
+    report.figure("shap_heatmap", partial(shap_figures.heatmap, part), "SHAP values of every patient.")
+    caption = (
+        f"Decision plot: how the features add up to the score, for at most {shap_figures.MOST_PATHS} patients spread "
+        "evenly over the scores."
+    )
+    report.figure("shap_decision", partial(shap_figures.decision_plot, part, threshold), caption)
 
 
 def add_explanations(
-    report: Report, evaluation: Evaluation, explanation: Explanation, threshold: float, patients: Sequence[str]
+    report: Report, evaluation: Evaluation, explanation: Explanations, model: Model, patients: Sequence[str]
 ) -> None:
     report.section(_SECTION)
     scores, importance, table = evaluation.scores, explanation.importance, evaluation.tables["importance"]
@@ -41,21 +62,12 @@ def add_explanations(
         cells = pd.DataFrame({"Feature": described["feature"], "What it measures": described["meaning"]})
         report.table(cells, "The leading slide features, in words.", "importance")
     report.figure(
-        "shap_beeswarm",
-        partial(shap_figures.beeswarm, explanation),
-        "SHAP values of the leading features, a dot a patient.",
-    )
-    report.figure(
         "shap_bar",
         partial(bars, importance[:LEADING], "mean absolute SHAP value"),
         "The leading features by their mean effect on the score.",
     )
-    report.figure("shap_heatmap", partial(shap_figures.heatmap, explanation), "SHAP values of every patient.")
-    caption = (
-        f"Decision plot: how the features add up to the score, for at most {shap_figures.MOST_PATHS} patients spread "
-        "evenly over the scores."
-    )
-    report.figure("shap_decision", partial(shap_figures.decision_plot, explanation, threshold), caption)
+    for part in explanation.parts:
+        _add_figures(report, part, threshold := model.estimator.threshold_)
     if "correlations" in evaluation.tables:
         leading, pairs = importance.index[:LEADING], evaluation.tables["correlations"]
         correlations = (
@@ -65,23 +77,19 @@ def add_explanations(
         )
         caption = "Pearson correlations among the leading features. Correlated features share their credit."
         report.figure("correlations", partial(matrix, correlations, "Pearson correlation", limit=1), caption)
-    totals, clinical = explanation.base_value + explanation.values.sum(axis=1), scores.clinical
-    for patient in patients or _examples(scores, totals, threshold):
-        row = clinical.cohort.names.index(patient)
-        title = (
-            f"{patient} ({clinical.cohorts[row]}): predicted "
-            f"{scores.target.class_names[int(totals[patient] >= threshold)]}"
-        )
-        if scores.target.has_observed_classes and not np.isnan(clinical.labels[row]):
-            title += f", observed {scores.target.class_names[int(clinical.labels[row])]}"
-        caption = f"From the base value to the score of patient {patient}."
+    clinical, target = scores.clinical, scores.target
+    for patient in patients or _examples(scores, explanation, threshold):
+        row, alone = clinical.cohort.names.index(patient), explanation.of(patient)
+        totals = [part.base_value + part.values.loc[patient].sum() for part in explanation.parts]
+        predicted = model.estimator.calibration_.predictions([totals] if totals[1:] else totals, pd.Index([patient]))
+        title = f"{patient} ({clinical.cohorts[row]}): predicted {target.verdict(predicted.iloc[0])[0]}"
+        if target.has_label and not np.isnan(clinical.labels[row]):
+            title += f", observed {target.label_in_words(clinical.labels[row])}"
+        caption = f"From the base value to the {alone.score_name} for patient {patient}."
         caption += (
             " The final model was fitted on this patient, so the score is not the out-of-fold one."
             if clinical.cohorts[row] == TRAINING
             else ""
-        )
-        alone = Explanation(
-            explanation.values.loc[[patient]], explanation.base_value, explanation.features.loc[[patient]]
         )
         report.figure(
             f"waterfall_{patient}", partial(shap_figures.waterfall, alone, patient, threshold, title), caption

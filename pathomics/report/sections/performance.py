@@ -43,7 +43,9 @@ def add_performance(report: Report, evaluation: Evaluation) -> None:
             report.table(
                 cells[~main], "The same for the other models, each at its own threshold.", "metrics", folded=True
             )
-    if calibrated := {cohort: metrics for cohort, metrics in evaluation.main.items() if "brier" in metrics}:
+    if calibrated := {
+        cohort: metrics for cohort, metrics in evaluation.main.items() if _CALIBRATION.keys() <= metrics.keys()
+    }:
         cells = pd.DataFrame(
             {"Cohort": scores.title(cohort)}
             | {title: interval(metrics[name], 2) for name, title in _CALIBRATION.items()}
@@ -78,7 +80,7 @@ def _add_comparisons(report: Report, scores: Scores, results: Metrics, tests: pd
     )
     report.table(pd.DataFrame(rows, columns=pd.MultiIndex.from_tuples(header)), caption, "comparisons")
     for model in [] if scores.out_of_fold else list(scores.models)[1:]:
-        if any(models[model][scores.target.metric].high < 0.5 for models in results.values()):
+        if any(models[model][scores.target.metric].high < scores.target.chance for models in results.values()):
             report.caution(
                 f"Low values of {model} go with the outcome, so the comparison is unfair to it. Reverse its sign."
             )

@@ -15,7 +15,6 @@ from pathomics.report.figures.style import PAGE_INCHES, wrapped
 from pathomics.report.slide_picture import small_picture
 from pathomics.slides.settings import FLAWS, MUCH_REMOVED
 from pathomics.store.quality import needs_a_look
-from pathomics.store.reader import SlideFile
 
 _LISTED, _PICTURED = 30, 6
 
@@ -62,6 +61,6 @@ def add_quality(report: Report, rows: list[dict[str, Any]], slides: SlideFeature
     report.table(pd.DataFrame(cells), f"The {len(cells)} slides that most need a look.", "slide_quality")
     pictures = {}
     for row in odd[:_PICTURED]:
-        with SlideFile(slides.folder.files[row["slide"]]) as file:
+        with slides.folder.open(row["slide"]) as file:
             pictures[row["slide"]] = small_picture(file.region, float(file.mpp_xy[0]))
     report.figure("slide_quality", partial(_gallery, pictures), "The first of those slides, with what was removed.")

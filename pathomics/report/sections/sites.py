@@ -20,8 +20,8 @@ def add_sites(report: Report, evaluation: Evaluation) -> None:
         if np.isnan(within.value):
             text += "no site has both classes."
         else:
-            text += f"within sites the AUC is {interval(within, 2)}, against {overall:.2f} overall."
-        if within.low > 0.5:
+            text += f"within sites the {scores.target.measure} is {interval(within, 2)}, against {overall:.2f} overall."
+        if within.low > scores.target.chance:
             report.caution(text)
         else:
             report.caution(f"{text} The result is confounded, and may be only site.", grave=True)
@@ -37,10 +37,12 @@ def add_sites(report: Report, evaluation: Evaluation) -> None:
             "Cohort": cohort,
             "Site": site or "pairs within any one site",
             "Patients": f"{patients:,}",
-            scores.target.cases_heading: f"{cases / patients:.0%}",
         }
+        | ({scores.target.cases_heading: f"{cases / patients:.0%}"} if scores.target.count_metric else {})
         | {titles[row.analysis]: interval((row.value, row.low, row.high), 2) for row in rows.itertuples()}
-        for (cohort, site, patients, cases), rows in table.groupby(["cohort", "site", "patients", "cases"], sort=False)
+        for (cohort, site, patients, cases), rows in table.groupby(
+            ["cohort", "site", "patients", "cases"], sort=False, dropna=False
+        )
     ]
     caption = f"Performance by site, with 95% intervals. {UNDEFINED} marks what too few patients leave undefined."
     if unknown := int((scores.clinical.sites == "").sum()):

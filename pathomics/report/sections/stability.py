@@ -12,15 +12,16 @@ from pathomics.report.document import Report
 from pathomics.report.figures import performance as figures
 from pathomics.report.figures.style import bars
 from pathomics.report.formatting import counted, p_phrase, rounded
+from pathomics.targets.target import Target
 
 _SECTION, _SHOWN_FEATURES = "Stability", 20
 
 
-def add_repeats(report: Report, table: pd.DataFrame, measure: str, published: Mapping[str, float]) -> None:
+def add_repeats(report: Report, table: pd.DataFrame, target: Target, published: Mapping[str, float]) -> None:
     if (count := table["repeat"].max()) < 2:
         return
     report.section(_SECTION)
-    by_model = dict(list(table.groupby("model", sort=False)))
+    by_model, measure = dict(list(table.groupby("model", sort=False))), target.measure
     cells = pd.DataFrame(
         {
             "Model": model,
@@ -36,7 +37,7 @@ def add_repeats(report: Report, table: pd.DataFrame, measure: str, published: Ma
     if "Published" in cells:
         caption += " Published values come from their authors' own patients and quantification, so they need not agree."
     report.table(cells, caption, "repeats")
-    draw = partial(figures.spread, table, "pooled", f"out-of-fold {measure}")
+    draw = partial(figures.spread, table, "pooled", f"out-of-fold {measure}", target.chance)
     report.figure("repeats", draw, f"The out-of-fold {measure} of each repeat, and the mean.")
 
 

@@ -52,12 +52,14 @@ def _add_medians(report: Report, scores: Scores, tables: Tables, endpoint: Endpo
 
 
 def add_survival(report: Report, evaluation: Evaluation) -> None:
-    scores, (low, high) = evaluation.scores, evaluation.classes
+    scores, classes = evaluation.scores, evaluation.classes
     report.section("Survival")
     if scores.clinical.endpoints and len(scores.clinical.by_cohort()) > 1:
         training = " Training patients enter with their out-of-fold predictions." if scores.out_of_fold else ""
         report.text(f"Pooled cohorts are stratified by cohort.{training}")
-    contrast = f"{high} against {low}" if "predicted" in scores.main else f"for each unit of {scores.name}"
+    contrast = (
+        " against ".join(classes[::-1]) if classes and "predicted" in scores.main else f"for each unit of {scores.name}"
+    )
     for endpoint in scores.clinical.endpoints:
         report.heading(endpoint.name)
         if missing := int(endpoint.values["time"].isna().sum()):
@@ -69,4 +71,5 @@ def add_survival(report: Report, evaluation: Evaluation) -> None:
             if split.endpoint == endpoint.name and split.arms:
                 _add_curves(report, scores, endpoint, split)
         _add_medians(report, scores, evaluation.tables, endpoint)
-        add_models(report, scores, evaluation.tables, endpoint.name, contrast)
+        if "cox" in evaluation.tables:
+            add_models(report, scores, evaluation.tables, endpoint.name, contrast)

@@ -18,18 +18,23 @@ Results = Mapping[str, Mapping[str, Estimate]]
 # Below this many patients in a class, an AUC of 0.75 has an interval of some 0.15 either way.
 _FEW = 20
 _COHORTS_IN_SENTENCE, _TOO_GOOD = 4, 0.98
-_KEY_METRICS = (("sensitivity", "Sensitivity", 2), ("specificity", "Specificity", 2), ("brier", "Brier score", 3))
+#: Those that a kind of target has are shown.
+_KEY_METRICS = (
+    ("sensitivity", "Sensitivity", 2),
+    ("specificity", "Specificity", 2),
+    ("balanced_accuracy", "Balanced accuracy", 2),
+    ("brier", "Brier score", 3),
+    ("r2", "R²", 2),
+    ("mae", "Mean absolute error", 3),
+)
 
 
 def _key_figures(scores: Scores, results: Results) -> pd.DataFrame:
     rows = []
     for cohort, metrics in results.items():
-        cases = metrics[scores.target.count_metric]
-        row = {
-            "Cohort": scores.title(cohort),
-            "Patients": f"{metrics['patients'].value:,.0f}",
-            scores.target.cases_heading: f"{cases.value:,.0f}",
-        }
+        row = {"Cohort": scores.title(cohort), "Patients": f"{metrics['patients'].value:,.0f}"}
+        if scores.target.count_metric:
+            row[scores.target.cases_heading] = f"{metrics[scores.target.count_metric].value:,.0f}"
         row[f"{scores.target.measure} (95% CI)"] = interval(metrics[scores.target.metric])
         rows.append(
             row | {title: interval(metrics[name], digits) for name, title, digits in _KEY_METRICS if name in metrics}
@@ -98,11 +103,12 @@ def state_result(report: Report, evaluation: Evaluation) -> None:
         report.result.append(_sentence(scores, defined))
     if undefined := [cohort for cohort in values if cohort not in defined]:
         report.caution(
-            f"There is no {scores.target.measure} for {joined(undefined)}: patients of one kind are lacking."
+            f"There is no {scores.target.measure} for {joined(undefined)}: its outcomes or scores do not vary."
         )
-    if chance := [scores.title(cohort) for cohort, value in defined.items() if not value.low > 0.5]:
+    if chance := [scores.title(cohort) for cohort, value in defined.items() if not value.low > scores.target.chance]:
         report.caution(
-            f"The result is not shown to beat chance in {joined(chance)}: its interval does not lie above 0.5."
+            f"The result is not shown to beat chance in {joined(chance)}: its interval does not lie above "
+            f"{scores.target.chance:g}."
         )
     if perfect := [scores.title(cohort) for cohort, value in defined.items() if value.low >= _TOO_GOOD]:
         report.caution(

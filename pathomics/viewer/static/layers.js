@@ -72,7 +72,7 @@ async function shap(isLatest) {
   const { limit, colours, hotspots, side } = await ask(`${api}/hotspots?${query}`);
   say("");
   if (!isLatest()) return null;
-  const caption = feature?.meaning ?? "Each square's share of the SHAP values.";
+  const caption = feature?.meaning ?? "Each square's share of the score.";
   find("#shap .scale").replaceChildren(
     ...colourScale(colours, `lowers: ${signed(-limit)}`, `raises: ${signed(limit)}`, caption),
   );
@@ -103,7 +103,7 @@ if (slide.types.length) {
     );
   }
 }
-if (slide.features.length) {
+if (slide.features) {
   control("feature").append(...slide.features.map(({ name, shap }) => new Option(`${signed(shap)} ${name}`, name)));
   manage("shap", ["feature"], shap);
 }

@@ -14,7 +14,7 @@ const columns = [
   { title: "Tissue, mm²", value: (slide) => slide.area_mm2, show: (slide) => number(slide.area_mm2) },
   { title: "Nuclei", value: (slide) => slide.nuclei, show: (slide) => number(slide.nuclei, 9) },
   slides[0].prediction && { title: "Predicted", value: (slide) => slide.prediction.class },
-  slides[0].prediction && {
+  slides.some((slide) => Number.isFinite(slide.prediction?.probability)) && {
     title: "Probability",
     value: (slide) => slide.prediction.probability,
     show: (slide) => slide.prediction.probability?.toFixed(2),

@@ -4,7 +4,8 @@ import "./layers.js";
 import "./corrections.js";
 
 const { id, patient, prediction, notes } = slide;
-const scored = prediction?.class && `Predicted ${prediction.class}, probability ${prediction.probability.toFixed(2)}`;
+const chance = prediction?.probability?.toFixed(2);
+const scored = prediction?.class && `Predicted ${prediction.class}${chance ? `, probability ${chance}` : ""}`;
 document.title = id;
 find("#name").textContent = id;
 find("#about").append(

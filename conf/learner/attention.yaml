@@ -1,0 +1,3 @@
+# Gated attention on the patch embeddings.
+name: attention
+members: [attention]
