@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special, stats
 
+from pathomics.stats import multiclass, regression
 from pathomics.stats.calibration import brier, calibration_line
 from pathomics.stats.classes import class_metrics
 from pathomics.stats.intervals import Estimate
@@ -121,9 +122,46 @@ def out_of_fold(patients: int, best_auc: float, grouped: bool, draws: int) -> li
     return _summary(found)
 
 
+def _of_classes(rng: np.random.Generator, groups: NDArray | None, patients: int, signal: float) -> dict[str, Estimate]:
+    """Four classes, the smallest with 15% of the patients."""
+    labels = np.digitize(_noise(rng, groups, (patients,)), stats.norm.ppf([0.15, 0.35, 0.6]))
+    noise, other_noise = (_noise(rng, groups, (patients, 4)) for _ in range(2))
+    shifts = np.sqrt(2) * stats.norm.ppf(signal) * np.eye(4)[labels]
+    scores, others = shifts + noise, 0.8 * shifts + 0.7 * noise + np.sqrt(0.51) * other_noise
+    return {
+        "macro AUC": multiclass.macro_auc(labels, scores, groups),
+        "difference of macro AUCs": multiclass.compare_macro_aucs(labels, scores, others, groups)[0],
+        **multiclass.agreement(labels, scores.argmax(axis=1), groups),
+        **multiclass.probability_errors(labels, special.softmax(scores, axis=1), groups),
+    }
+
+
+def _of_numbers(rng: np.random.Generator, groups: NDArray | None, patients: int, signal: float) -> dict[str, Estimate]:
+    scores, errors, noise = _noise(rng, groups, (patients, 3)).T
+    observed = scores + errors * np.sqrt(1 / (2 * signal - 1) ** 2 - 1)
+    return {
+        "Pearson": regression.pearson(observed, scores, groups),
+        "Spearman": regression.spearman(observed, scores, groups),
+        "difference of correlations": regression.compare_correlations(observed, scores, scores + noise / 2, groups)[0],
+        **regression.errors(observed, scores, groups),
+    }
+
+
+def other_tasks(patients: int, signal: float, grouped: bool, draws: int) -> list[dict]:
+    """Frozen scores for several classes and for numbers. The truth is the value in 200,000 patients."""
+    rng, found = np.random.default_rng([patients, round(100 * signal), grouped, 2]), defaultdict(list)
+    for simulate in (_of_classes, _of_numbers):
+        truths = simulate(rng, None, 200_000, signal)
+        for _ in range(draws // 2):
+            for name, estimate in simulate(rng, _cohort(rng, patients, grouped)[1], patients, signal).items():
+                found[f"other tasks: {name}"].append((estimate, truths[name].value))
+    return _summary(found)
+
+
 def coverage(draws: int) -> pd.DataFrame:
     cases = [(validation_cohorts, *case) for case in itertools.product((20, 50, 300), (0.6, 0.8, 0.95), (False, True))]
     cases += [(out_of_fold, *case) for case in itertools.product((60, 300), (0.5, 0.8, 0.95), (False, True))]
+    cases += [(other_tasks, *case) for case in itertools.product((60, 300), (0.6, 0.9), (False, True))]
     return pd.DataFrame(
         {"patients": patients, "auc": true_auc, "grouped": grouped} | row
         for simulate, patients, true_auc, grouped in cases

@@ -41,6 +41,22 @@ def test_msi_from_h_and_e_features_and_the_pathways_that_go_with_it(data, tmp_pa
 
 
 @pytest.mark.verify
+def test_stomach_subtypes_and_an_immune_signature(data, tmp_path):
+    def found(name, *arguments):
+        run("train", *arguments, f"out={tmp_path / name}")
+        rows = table(tmp_path / name / "metrics.csv").query("cohort == 'train'")
+        print("", rows := rows[rows["model"] == rows["model"].iloc[0]].set_index("metric").round(3), sep="\n")
+        return rows
+
+    # From scikit-learn's ridge, with each subtype against the rest.
+    expected = {"auc:STAD_MSI": 0.79, "auc:STAD_EBV": 0.85, "auc:STAD_GS": 0.85, "auc:STAD_CIN": 0.76}
+    for learner in ("ensemble", "ridge"):
+        values = found(learner, *cohorts.subtypes(tmp_path), f"learner={learner}")["value"]
+        assert values[list(expected)].to_dict() == pytest.approx(expected, abs=0.05)
+    assert found("cd8", *cohorts.cd8(tmp_path))["low"]["r2"] > 0
+
+
+@pytest.mark.verify
 def test_pure_noise_scores_as_chance(tmp_path):
     run("train", *cohorts.noise(tmp_path), f"out={tmp_path}")
     # Under chance, the AUC of 52 against 78 has a standard deviation of 0.052.

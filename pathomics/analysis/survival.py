@@ -100,6 +100,8 @@ def analyse_survival(
     frame = clinical.covariates.assign(
         **{name: scores.of(name) if values is None else values.astype(float) for name, values in found.items()}
     )
+    if not classes:  # a unit of a predicted number may be all of its range, or a thousandth
+        frame[predictors] /= frame[predictors].std()
     parts = {
         (cohort, endpoint.name): Hazards(
             endpoint.times[rows], endpoint.events[rows], clinical.cohorts[rows], clinical.groups[rows], frame[rows]

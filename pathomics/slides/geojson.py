@@ -1,13 +1,10 @@
 """Writes GeoJSON for QuPath."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 
-def feature(
-    geometry: dict[str, Any], kind: str, name: str, colour: Sequence[int], /, **properties: Any
-) -> dict[str, Any]:
+def feature(geometry: Any, kind: str, name: str, colour: Sequence[int], /, **properties: Any) -> dict[str, Any]:
     """`kind` is QuPath's type of object, and `name` its class."""
     described = {"objectType": kind, "classification": {"name": name, "color": colour}}
     return {"type": "Feature", "geometry": geometry, "properties": described | properties}
@@ -18,8 +15,10 @@ def polygon(ring: list[list[float]]) -> dict[str, Any]:
 
 
 def collection(features: Iterable[dict[str, Any]]) -> Iterator[str]:
-    """The text, a feature at a time."""
+    """The text, a feature at a time. Parts may be JSON already, as rapidjson's `RawJSON`."""
+    import rapidjson
+
     yield '{"type": "FeatureCollection", "features": ['
     for number, one in enumerate(features):
-        yield (",\n" if number else "\n") + json.dumps(one, separators=(",", ":"))
+        yield (",\n" if number else "\n") + rapidjson.dumps(one)
     yield "\n]}\n"

@@ -1,6 +1,6 @@
 """A slide file's contents in other tools' formats."""
 
-import math
+import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import h5py
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from pathomics.core.extras import optional
 from pathomics.core.files import fingerprint
@@ -32,24 +33,35 @@ def _tables(slide: SlideFile, measurements: Sequence[str]) -> Iterator["pd.DataF
         yield table.set_axis(table.index + start)
 
 
-def _outlined(slide: SlideFile, measurements: Sequence[str]) -> Iterator[tuple[shapely.Polygon, str, dict[str, float]]]:
-    """Each nucleus as a valid polygon with its type and its defined values."""
+def _polygons(contours: list[NDArray]) -> NDArray:
+    """Valid ones. Where a nucleus is one pixel wide its border doubles back, and is widened a little."""
+    sizes = np.array(list(map(len, contours)), int)
+    points, ends = np.concatenate([np.empty((0, 2)), *contours]).round(2), np.cumsum(sizes)
+    closed, owners = np.insert(points, ends, points[ends - sizes], axis=0), np.arange(len(sizes)).repeat(sizes + 1)
+    (outlines, lines), has_area = np.full((2, len(sizes)), None), sizes[owners] > 2
+    shapely.linearrings(closed[has_area], indices=owners[has_area], out=outlines)
+    thin = ~shapely.is_valid(outlines := shapely.polygons(outlines)) | (sizes < 3)
+    shapely.linestrings(closed[thin[owners]], indices=owners[thin[owners]], out=lines)
+    outlines[thin] = shapely.polygons(shapely.get_exterior_ring(shapely.buffer(lines[thin], 0.25, quad_segs=1)))
+    return outlines
+
+
+def _values_as_json(table: "pd.DataFrame") -> Iterator[str]:
+    """Each row's defined values. One format for a whole row is several times faster than an encoder."""
+    values, entries = table.to_numpy(), np.array([f'"{name}":%.7g' for name in table])
+    whole = ",".join(entries)
+    for row, defined in zip(values, np.isfinite(values), strict=True):
+        yield "{" + (whole if defined.all() else ",".join(entries[defined])) % tuple(row[defined].tolist()) + "}"
+
+
+def _outlined(
+    slide: SlideFile, measurements: Sequence[str], shift: Any
+) -> Iterator[tuple[NDArray, list, Iterator[str]]]:
+    """Some nuclei at a time: their polygons, types and values."""
     for table in _tables(slide, measurements):
-        names, values = ["confidence", *measurements], table[["confidence", *measurements]].to_numpy()
-        for contour, kind, row in zip(slide.contours(table.index.to_numpy()), table["type"], values, strict=True):
-            ring = np.concatenate([contour, contour[:1]]).astype(float).round(2)
-            outline = shapely.Polygon(ring if len(ring) > 3 else None)
-            if outline.is_empty or not outline.is_valid:  # where a nucleus is one pixel wide its border doubles back
-                outline = shapely.Polygon(shapely.LineString(ring).buffer(0.25, quad_segs=1).exterior)
-            yield (
-                outline,
-                kind,
-                {
-                    name: float(f"{value:.7g}")
-                    for name, value in zip(names, row.tolist(), strict=True)
-                    if math.isfinite(value)
-                },
-            )
+        if len(table):
+            polygons = _polygons([contour + shift for contour in slide.contours(table.index.to_numpy())])
+            yield polygons, table["type"].tolist(), _values_as_json(table[["confidence", *measurements]])
 
 
 def write_parquet(slide: SlideFile, path: Path, measurements: Sequence[str]) -> None:
@@ -94,16 +106,14 @@ def write_anndata(slide: SlideFile, path: Path, measurements: Sequence[str]) -> 
 
 def write_geojson(slide: SlideFile, path: Path, measurements: Sequence[str]) -> None:
     """Detections for QuPath."""
-    origin = slide.qupath_origin
+    from rapidjson import RawJSON
+
     features = (
         geojson.feature(
-            geojson.polygon((shapely.get_coordinates(outline) - origin).tolist()),
-            "detection",
-            kind,
-            TYPE_COLOURS.get(kind, OTHER_COLOUR),
-            measurements=values,
+            RawJSON(outline), "detection", kind, TYPE_COLOURS.get(kind, OTHER_COLOUR), measurements=RawJSON(values)
         )
-        for outline, kind, values in _outlined(slide, measurements)
+        for polygons, *facts in _outlined(slide, measurements, -slide.qupath_origin.astype(float))
+        for outline, kind, values in zip(shapely.to_geojson(polygons), *facts, strict=True)
     )
     with path.open("w", encoding="utf-8") as file:
         file.writelines(geojson.collection(features))
@@ -114,8 +124,9 @@ def write_store(slide: SlideFile, path: Path, measurements: Sequence[str]) -> No
     storage = tiatoolbox_storage()
     store = storage.SQLiteStore(path)
     store.append_many(
-        storage.Annotation(shapely.transform(outline, lambda points: points - 0.5), {"type": kind, **values})
-        for outline, kind, values in _outlined(slide, measurements)
+        storage.Annotation(outline, {"type": kind, **json.loads(values, parse_int=float)})
+        for part in _outlined(slide, measurements, np.full(2, -0.5))
+        for outline, kind, values in zip(*part, strict=True)
     )
     store.close()
 

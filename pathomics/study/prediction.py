@@ -168,7 +168,7 @@ def _summary(pages: PatientPages, shown: Sequence[str]) -> Report:
             log.info("%s", verdict)
             continue
         leading = part.values.loc[name].sort_values(key=np.abs, ascending=False)[:3]
-        log.info("%s (%s)", verdict, ", ".join(f"{feature} {value:+.3f}" for feature, value in leading.items()))
+        log.info("%s (%s)", verdict, ", ".join(f"{feature} {value:+.3g}" for feature, value in leading.items()))
         report.figure(f"waterfall_{name}", partial(waterfall, part, name, model.estimator.threshold_, verdict), verdict)
     outside = [name for name, reasons in pages.reasons.items() if reasons]
     for name in outside[:SHOWN_PATIENTS]:

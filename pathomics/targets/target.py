@@ -73,6 +73,10 @@ class Target(ABC):
         return len(self.values)
 
     @property
+    def measure_heading(self) -> str:
+        return self.measure[0].upper() + self.measure[1:]
+
+    @property
     def known(self) -> NDArray[np.bool_]:
         return is_known(self.values)
 

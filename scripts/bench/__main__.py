@@ -12,7 +12,7 @@ from pathlib import Path
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from scripts.bench import engines, inputs, large, networks, scale, stages, studies, training, viewer
+from scripts.bench import engines, inputs, interfaces, large, networks, scale, stages, studies, training, viewer
 from scripts.bench.common import Scene, describe_machine
 
 SECTIONS = {
@@ -29,6 +29,7 @@ SECTIONS = {
     "large": large.large_slide,
     "viewer": viewer.viewer,
     "cohort": large.large_cohort,
+    "attention": large.attention,
     "train": training.train,
     "shap": training.shap_values,
     "study": studies.worked_example,
@@ -37,6 +38,7 @@ SECTIONS = {
     "spatial": studies.spatial,
     "stain": studies.stain,
     "inputs": inputs.other_inputs,
+    "interfaces": interfaces.interfaces,
 }
 
 

@@ -66,7 +66,7 @@ def glas(data, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("options", [[], [_ALL_FAMILIES, "attention=true"]])
+@pytest.mark.parametrize("options", [[], [_ALL_FAMILIES], ["learner=attention"]])
 def test_glas_benign_against_malignant(glas, tmp_path, options):
     run("train", f"cohort={glas}/glas.csv", f"features={glas}/features", _EVERYONE, *options, f"out={tmp_path}")
     print("", table(tmp_path / "metrics.csv").query("metric == 'auc'").round(3), sep="\n")
@@ -119,6 +119,28 @@ def test_glas_images_of_new_donors_are_seldom_marked_unless_blurred(glas):
     print("\nof 165 images, marked:", marked)
     assert marked["as they are"] < 17
     assert marked[1] > 148
+
+
+_SQUIDPY = """
+import sys, numpy as np, scanpy as sc, squidpy as sq
+cells = sc.read_h5ad(sys.argv[1])
+sq.gr.spatial_neighbors(cells)
+assert (cells.obsp["spatial_connectivities"].sum(axis=1) == 6).all()  # as a grid, far neighbours would be dropped
+sq.gr.nhood_enrichment(cells, "type", n_perms=100, seed=0, show_progress_bar=False)
+assert cells.uns["type_nhood_enrichment"]["zscore"].diagonal().max() > 10
+sq.pl.spatial_scatter(cells, color="type", shape=None, size=4, save=sys.argv[2])
+sc.pp.scale(cells)
+sc.pp.pca(cells, 5)
+assert np.isfinite(cells.obsm["X_pca"]).all()
+"""
+
+
+def test_scanpy_and_squidpy_work_on_the_export(glas, tmp_path):
+    run("export", f"features={glas}/features/train_1.h5", "format=anndata", f"out={tmp_path}")
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
+    subprocess.run([tmp_path / "env/bin/pip", "install", "--quiet", "squidpy"], check=True)
+    arguments = [tmp_path / "train_1.h5ad", tmp_path / "types.png"]
+    subprocess.run([tmp_path / "env/bin/python", "-c", _SQUIDPY, *arguments], check=True)
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

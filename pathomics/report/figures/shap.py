@@ -104,10 +104,10 @@ def waterfall(explanation: Explanation, patient: str, threshold: float, title: s
     figure, axes = labelled_rows(list(steps))
     colours = np.where(values > 0, VERMILION, BLUE).tolist()
     bars = axes.barh(range(len(values)), values, 0.65, ends - values, color=colours)
-    axes.bar_label(bars, [f"{value:+.3f}" for value in values], padding=3, bbox=_BEHIND_TEXT)
+    axes.bar_label(bars, [f"{value:+.3g}" for value in values], padding=3, bbox=_BEHIND_TEXT)
     marks = (("base value", explanation.base_value, ":"), ("threshold", threshold, "--"), ("score", ends[0], "-"))
     for name, position, line in (mark for mark in marks if not np.isnan(mark[1])):
-        axes.axvline(position, color=GREY, linestyle=line, linewidth=0.9, zorder=0, label=f"{name} {position:.3f}")
+        axes.axvline(position, color=GREY, linestyle=line, linewidth=0.9, zorder=0, label=f"{name} {position:.4g}")
     axes.use_sticky_edges = False
     axes.margins(x=0.2)
     axes.set_xlabel(explanation.score_name)

@@ -96,7 +96,7 @@ def labelled_rows(names: Sequence[str], row_inches: float = 0.28) -> tuple[Figur
     return figure, axes
 
 
-def bars(values: "pd.Series", label: str, form: str = "%.3f") -> Figure:
+def bars(values: "pd.Series", label: str, form: str = "%.3g") -> Figure:
     figure, axes = labelled_rows(list(values.index), 0.24)
     axes.bar_label(axes.barh(range(len(values)), values, 0.65, color=BLUE), fmt=form, padding=3)
     axes.margins(x=0.2 if values.min() < 0 else 0.12)
@@ -110,6 +110,7 @@ def matrix(values: "pd.DataFrame", label: str, *, limit: float | None = None, co
         [name + (f" [{place}]" if not columns_are else "") for place, name in enumerate(values.index, 1)], 0.3
     )
     cells = values.to_numpy(float)
+    figure.set_figwidth(max(PAGE_INCHES, 1.5 + 0.075 * min(max(map(len, values.index)), 44) + 0.36 * cells.shape[1]))
     limit = limit or float(np.nanmax(np.abs(cells), initial=1e-9))
     image = axes.imshow(cells, DIVERGING, vmin=-limit, vmax=limit, aspect="auto")
     axes.set_xticks(range(cells.shape[1]), [str(place + 1) for place in range(cells.shape[1])])

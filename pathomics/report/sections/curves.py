@@ -41,8 +41,9 @@ _OF_ALL_CLASSES = {
     "kappa": "Cohen's kappa",
     "log_loss": "Log loss",
 }
-_OF_EACH_CLASS = {"auc": "AUC", "sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "f1": "F1"}
+_OF_EACH_CLASS = {"auc": "AUC", "sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV"}
 _OF_NUMBERS = {"spearman": "Spearman", "r2": "R²", "mae": "Mean absolute error", "rmse": "Root mean square error"}
+_IN_UNITS = ("mae", "rmse", "bias")
 _OF_THE_LINE = {"calibration_slope": "Slope", "bias": "Bias", "coverage": "Share within the interval"}
 #: Names each ROC figure, and the models that it shows with the main one.
 Beside = Mapping[str, Sequence[str]]
@@ -60,7 +61,10 @@ def _scored(scores: Scores) -> dict[str, NDArray[np.bool_]]:
 
 def _cells(evaluation: Evaluation, cohort: str, titles: Mapping[str, str], suffix: str = "", digits: int = 2) -> dict:
     rows = evaluation.tables.rows("metrics", cohort=cohort, model=evaluation.scores.name).set_index("metric")
-    return {title: interval(rows.loc[name + suffix, "value":], digits) for name, title in titles.items()}
+    return {
+        title: interval(rows.loc[name + suffix, "value":], digits, ratio=name in _IN_UNITS)
+        for name, title in titles.items()
+    }
 
 
 def _add_metrics(report: Report, evaluation: Evaluation, titles: Mapping[str, str], caption: str, digits: int) -> None:

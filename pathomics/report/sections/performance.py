@@ -72,11 +72,11 @@ def _add_comparisons(report: Report, scores: Scores, results: Metrics, tests: pd
             rows[-1] += [interval(models[model][scores.target.metric]) + count, p]
     header = [
         ("", "Model"),
-        *((scores.title(cohort), title) for cohort in results for title in (scores.target.measure, "p")),
+        *((scores.title(cohort), title) for cohort in results for title in (scores.target.measure_heading, "p")),
     ]
     caption = (
-        f"{scores.target.measure} (95% CI) of each model, and a paired test against {scores.name} on the patients who "
-        "have both scores. The p values are not adjusted for their number."
+        f"{scores.target.measure_heading} (95% CI) of each model, and a paired test against {scores.name} on the "
+        "patients who have both scores. The p values are not adjusted for their number."
     )
     report.table(pd.DataFrame(rows, columns=pd.MultiIndex.from_tuples(header)), caption, "comparisons")
     for model in [] if scores.out_of_fold else list(scores.models)[1:]:

@@ -28,8 +28,8 @@ def add_sites(report: Report, evaluation: Evaluation) -> None:
     if (table := evaluation.tables.get("sites")) is None:
         return
     titles = {
-        "within_site": f"{scores.target.measure} within the site",
-        "site_left_out": f"{scores.target.measure}, site left out of training",
+        "within_site": f"{scores.target.measure_heading} within the site",
+        "site_left_out": f"{scores.target.measure_heading}, site left out of training",
         "features_predict_site": "AUC of the features for the site",
     }
     cells = [

@@ -22,10 +22,11 @@ def add_repeats(report: Report, table: pd.DataFrame, target: Target, published: 
         return
     report.section(_SECTION)
     by_model, measure = dict(list(table.groupby("model", sort=False))), target.measure
+    heading = f"{target.measure_heading}, mean (SD)"
     cells = pd.DataFrame(
         {
             "Model": model,
-            f"{measure}, mean (SD)": f"{rounded(rows['pooled'].mean())} ({rounded(rows['pooled'].std())})",
+            heading: f"{rounded(rows['pooled'].mean())} ({rounded(rows['pooled'].std())})",
             "Range": f"{rounded(rows['pooled'].min())} to {rounded(rows['pooled'].max())}",
             "Mean within folds": rounded(rows["mean_of_folds"].mean()),
             **({"Published": rounded(published[str(model)])} if model in published else {}),

@@ -58,7 +58,9 @@ def add_survival(report: Report, evaluation: Evaluation) -> None:
         training = " Training patients enter with their out-of-fold predictions." if scores.out_of_fold else ""
         report.text(f"Pooled cohorts are stratified by cohort.{training}")
     contrast = (
-        " against ".join(classes[::-1]) if classes and "predicted" in scores.main else f"for each unit of {scores.name}"
+        " against ".join(classes[::-1])
+        if classes and "predicted" in scores.main
+        else f"for each {'unit' if classes else 'SD'} of {scores.name}"
     )
     for endpoint in scores.clinical.endpoints:
         report.heading(endpoint.name)

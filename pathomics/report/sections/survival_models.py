@@ -124,8 +124,8 @@ def _add_terms(report: Report, scores: Scores, cox: pd.DataFrame, endpoint: str,
                 forest_plot, rows.rename(columns={"hr": "ratio"}).assign(note="not estimable"), "hazard ratio"
             )
             caption = (
-                f"{analysis.capitalize()} Cox regression of {endpoint} in {scores.title(pooled)}. A number's ratio is "
-                "for one unit of it."
+                f"{analysis.capitalize()} Cox regression of {endpoint} in {scores.title(pooled)}. A covariate's ratio "
+                "is for one unit of it."
             )
             report.figure(f"forest_{endpoint}" + ("_univariable" if analysis == "univariable" else ""), draw, caption)
     cells = {

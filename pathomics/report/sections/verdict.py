@@ -35,9 +35,14 @@ def _key_figures(scores: Scores, results: Results) -> pd.DataFrame:
         row = {"Cohort": scores.title(cohort), "Patients": f"{metrics['patients'].value:,.0f}"}
         if scores.target.count_metric:
             row[scores.target.cases_heading] = f"{metrics[scores.target.count_metric].value:,.0f}"
-        row[f"{scores.target.measure} (95% CI)"] = interval(metrics[scores.target.metric])
+        row[f"{scores.target.measure_heading} (95% CI)"] = interval(metrics[scores.target.metric])
         rows.append(
-            row | {title: interval(metrics[name], digits) for name, title, digits in _KEY_METRICS if name in metrics}
+            row
+            | {
+                title: interval(metrics[name], digits, ratio=name == "mae")
+                for name, title, digits in _KEY_METRICS
+                if name in metrics
+            }
         )
     return pd.DataFrame(rows).fillna(UNDEFINED)
 
