@@ -1,6 +1,7 @@
 """Patch features as TRIDENT, CLAM and STAMP write them, and where in their folders they are."""
 
 import re
+import zipfile
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
@@ -82,7 +83,7 @@ class PeerPatches:
             import torch
 
             # Only tensors can be loaded so; no code in the file is run.
-            tensor = torch.load(self.path, "cpu", weights_only=True, mmap=True).detach()
+            tensor = torch.load(self.path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(self.path)).detach()
             file, self.values, facts = {}, (tensor.float() if tensor.itemsize < 4 else tensor).numpy(), {}
         else:
             file = self._open(self.path)
@@ -138,7 +139,8 @@ class PeerPatches:
 
     @property
     def mark(self) -> str:
-        return fingerprint(self.values.shape, np.asarray(self.values[:_FIRST_PATCHES], np.float32).tobytes().hex())
+        first = np.asarray(self.values[:_FIRST_PATCHES], np.float32).tobytes().hex()
+        return fingerprint(self.values.shape, first or self.path.stem)
 
     def record(self, mpp: float | None) -> dict[str, Any]:
         """What must agree between slides, with None for what is not known. `mpp` is the slide's."""

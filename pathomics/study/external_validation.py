@@ -36,6 +36,8 @@ class Validation:
         label = settings.label or (
             settings.columns.response if settings.columns.response != "response" or not self._has_label else model.label
         )
+        if settings.positive and not model.has_threshold:
+            raise PathomicsError(f"positive= is for two classes, not for this {model.target.kind} model. Leave it out.")
         known = model.study.classes if self._has_label else None
         self._cohort = read_cohort(
             source,
