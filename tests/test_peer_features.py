@@ -11,6 +11,7 @@ import shapely
 import torch
 
 from pathomics import PathomicsError, api
+from pathomics.explain.tracing import trace_patient
 from scripts.support.peers import FOLDERS, grid, write_features
 from scripts.support.slides import write_slide
 
@@ -47,6 +48,9 @@ def test_they_become_pmenv_and_are_traced_to_their_patch(tool, tmp_path, tissue,
     shares = [tile["properties"]["measurements"]["SHAP"] for tile in tiles]
     assert sum(shares) == pytest.approx(result.shap["pMENV-2"]["p01"])
     assert shapely.geometry.shape(tiles[np.argmax(shares)]["geometry"]).bounds == (*CORNERS[5], *CORNERS[5] + 128)
+    with result.pages.slides.opened(result.pages.cohort.patients[0]) as files:
+        picture, cell_px = trace_patient(result.model, files, result.explanation.of("p01"))[0].as_picture()
+    assert np.abs(np.argwhere(picture == picture.max())[0, ::-1] * cell_px - CORNERS[5]).max() <= 16
     assert "no close-ups" not in (tmp_path / "new/patients/p01.html").read_text()
     assert "no close-ups" in (tmp_path / "new/patients/p02.html").read_text()
     # Without the slide, STAMP's microns cannot be turned into its pixels.

@@ -162,7 +162,7 @@ def test_a_member_for_numbers_scores_as_scikit_learn(name, peer):
 def test_classes_as_people_write_them():
     patients = patients_with(48)
     clean = run(patients, "multiclass", folds=3).predictions
-    patients.loc[[0, 1, 2], "multiclass"] = ["cr", "Partial response", " SD"]
+    patients.loc[[0, 1, 2], "multiclass"] = ["cr", "Partial response", " SD."]
     more = patients_with(2, 3).assign(patient=["q1", "q2"], multiclass=["NE", "mixed"])
     result = run(pd.concat([patients, more]), "multiclass", folds=3, classes=RECIST)
     pd.testing.assert_frame_equal(result.predictions, clean)

@@ -58,6 +58,7 @@ def plain_level(cell: str) -> str:
 
 
 def _word(cell: str) -> str:
+    cell = plain_level(cell)
     number = parse_number(cell, "," if "," in cell else ".")
     return folded(re.sub(r"-(?= ?\w)", " ", cell)) if number is None else f"{number:g}"
 

@@ -42,6 +42,15 @@ class SlideShares:
     shares: pd.DataFrame
     corners: NDArray[np.float64]
 
+    def as_picture(self) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
+        """`totals` by row and column, and the size of its cells, which are finer where patches are off the grid."""
+        parts = 1 if np.allclose(self.corners / self.side_px, self.squares, atol=0.1) else 4
+        columns, rows = np.rint(np.maximum(self.corners, 0) / self.side_px * parts).astype(int).T
+        picture = np.zeros((rows.max(initial=0) + parts, columns.max(initial=0) + parts), np.float32)
+        for down, across in np.ndindex(parts, parts):
+            np.add.at(picture, (rows + down, columns + across), self.totals)
+        return picture, self.side_px / parts
+
     def hotspots(self, count: int, limit: float) -> list[int]:
         """The rows that raise the score most, and then those that lower it most. `limit` is the colours'."""
         order = np.argsort(-self.totals, kind="stable")

@@ -70,13 +70,9 @@ class Attention(Learner):
         rivals: Sequence[str] = (),
         calibrated: bool = True,
     ) -> Trained:
-        self.feature_names_in_, self.n_features_in_, held_out = (
-            X.columns.to_numpy(object),
-            X.shape[1],
-            target.unscored(),
-        )
+        self.feature_names_in_, self.n_features_in_ = X.columns.to_numpy(object), X.shape[1]
         self.preparation_, form = self._fitted(X.index, target)
-        self.forms_ = {ATTENTION: form}
+        self.forms_, held_out = {ATTENTION: form}, target.unscored()
         if calibrated:
             for held in self._inner_folds(target, np.asarray(groups), self.random_state or 0):
                 pooling, inner = self._fitted(X.index[~held], target[~held])

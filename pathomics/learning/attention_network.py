@@ -99,12 +99,18 @@ def train_network(draw: Draw, target: Target, seed: int) -> dict[str, NDArray]:
     network = Network(draw(0, 1, 0).shape[1], len(target.outcomes), torch.Generator().manual_seed(seed))
     _standardise(network, draw, len(target))
     optimiser = torch.optim.AdamW(network.parameters(), 1e-3, weight_decay=0.1, fused=True)
+
+    def scores_of(rows: Iterable[int]) -> Tensor:
+        bags = (network(torch.from_numpy(draw(row, _STEP_PATCHES, rng.random()))) for row in rows)
+        return torch.stack([(attention.softmax(dim=0) * evidence).sum(dim=0) for attention, evidence in bags])
+
     with _one_thread(), torch.enable_grad():
         for _ in range(_EPOCHS):
             for batch in np.array_split(rng.permutation(len(target)), -(-len(target) // _BATCH)):
-                bags = (network(torch.from_numpy(draw(row, _STEP_PATCHES, rng.random()))) for row in batch)
-                scores = torch.stack([(attention.softmax(dim=0) * evidence).sum(dim=0) for attention, evidence in bags])
                 optimiser.zero_grad()
-                _LOSSES[target.kind](scores, outcomes[batch]).backward()
+                _LOSSES[target.kind](scores_of(batch), outcomes[batch]).backward()
                 optimiser.step()
+        if _LOSSES[target.kind] is _cox_loss:  # it leaves the level free, but the folds' scores are pooled
+            with torch.no_grad():
+                network.judge.bias -= scores_of(range(len(target))).mean()
     return {name: values.numpy() for name, values in network.state_dict().items()}

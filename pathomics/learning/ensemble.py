@@ -42,7 +42,7 @@ class Ensemble(ClassifierMixin, Learner):
         return tags
 
     def _target(self, y: ArrayLike) -> Binary:
-        y = validate_data(self, y=y, reset=False)
+        y = validate_data(self, y=y)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:

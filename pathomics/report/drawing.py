@@ -28,7 +28,9 @@ def draw_lines(canvas: NDArray, lines: Sequence[NDArray], colour: Colour, width:
 
 
 def with_scale_bar(rgb: NDArray[np.uint8], mpp: float) -> NDArray[np.uint8]:
-    """In the lower left corner, of a round length up to a quarter of the width."""
+    """In the lower left corner, of a round length up to a quarter of the width. There is none if `mpp` is NaN."""
+    if np.isnan(mpp):
+        return rgb
     height, width = rgb.shape[:2]
     power = 10 ** np.floor(np.log10(width * mpp / 4))
     length_um = max(step * power for step in (1, 2, 5) if step * power <= width * mpp / 4 * (1 + 1e-9))

@@ -136,7 +136,7 @@ class PatientPages:
             slides=slides,
             limit=limit,
             scale=_SCALE,
-            key=REGION_KEY,
+            key=REGION_KEY if self.slides and self.slides.provenance.stages else {"analysed": REGION_KEY["analysed"]},
             elsewhere=shap.sum() - sum(slide["total"] for slide in slides),
         )
         return facts

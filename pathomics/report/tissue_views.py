@@ -79,16 +79,15 @@ class TissueView:
         """The thumbnail in grey, coloured by the shares up to `limit`."""
         thumbnail = self.file.region.thumbnail
         height, width = thumbnail.rgb.shape[:2]
-        squares = traced.squares
+        picture, cell_px = traced.as_picture()
         columns, rows = (
             ((start + (np.arange(count) + 0.5) * step) // side).astype(int)
             for start, count, step, side in zip(
-                thumbnail.origin, (width, height), thumbnail.scale, traced.side_px, strict=True
+                thumbnail.origin, (width, height), thumbnail.scale, cell_px, strict=True
             )
         )
-        grid = np.zeros(np.maximum(squares.max(axis=0, initial=0), (columns[-1], rows[-1]))[::-1] + 1)
-        grid[squares[:, 1], squares[:, 0]] = traced.totals
-        colours = DIVERGING(0.5 + 0.5 * np.clip(grid[np.ix_(rows, columns)] / limit, -1, 1))[..., :3]
+        shares = np.pad(picture, (0, 1))[np.ix_(rows.clip(0, len(picture)), columns.clip(0, picture.shape[1]))]
+        colours = DIVERGING(0.5 + 0.5 * np.clip(shares / limit, -1, 1))[..., :3]
         grey = cv2.cvtColor(thumbnail.rgb, cv2.COLOR_RGB2GRAY)[..., None]
         return self._scaled((colours * (110 + grey * (145 / 255))).astype(np.uint8))
 

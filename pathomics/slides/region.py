@@ -197,6 +197,7 @@ def region_of_patches(corners: NDArray, side_px: int, area_mm2: float, slide: Sl
     covered = np.zeros(thumbnail.rgb.shape[:2], np.uint8)
     for ends in np.rint(thumbnail.place(corners[:, None] + [[0], [side_px]])).astype(int).tolist():
         cv2.rectangle(covered, *ends, 1, cv2.FILLED)
+    covered = 1 - grown(1 - grown(covered, 2), 2)  # rounded corners leave seams
     thumbnail.rgb[(covered > 0) & (slide is None)] = 225
     return Region(thumbnail.outline(covered), area_mm2, 0.0, thumbnail)
 

@@ -111,7 +111,7 @@ class PeerPatches:
 
     @property
     def tool(self) -> str:
-        return "STAMP" if self.in_um else "TRIDENT" if {"encoder", "patch_size_level0"} & set(self._facts) else "CLAM"
+        return "STAMP" if self.in_um else "TRIDENT" if {"savetodir", "patch_size_level0"} & set(self._facts) else "CLAM"
 
     @cached_property
     def corners(self) -> NDArray[np.float64] | None:

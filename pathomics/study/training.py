@@ -97,10 +97,8 @@ def _final_model(learner: Learner, data: StudyData, settings: StudySettings) -> 
         slides.provenance if slides else None,
     )
     model = Model(learner, background, data.clinical.target[:0], provenance, data.encoding, data.tables, domain)
-    marks = {
-        *model.marks_of(features).values(),
-        *(mark for name in features.index if slides for mark in slides.marks[name]),
-    }
+    marks = set(model.marks_of(features).values())
+    marks.update(mark for name in features.index if slides for mark in slides.marks[name])
     return replace(model, study=StudyRecord(data.clinical.cohort.classes, settings.endpoints, marks=sorted(marks)))
 
 

@@ -65,6 +65,7 @@ class OpenSlide:
         parts: list[tuple[str, Colour, Any]] = [("analysed", REGION_COLOUR, region)]
         parts += [(FLAWS[name], FLAW_COLOURS[name], flaw) for name, flaw in region.flaws.items() if flaw.area_mm2]
         return [
-            {"name": name, "colour": colour, "area_mm2": part.area_mm2, "shape": shapely.geometry.mapping(part.outline)}
+            {"name": name, "colour": colour, "shape": shapely.geometry.mapping(part.outline)}
+            | ({"area_mm2": part.area_mm2} if self.file.has_scale else {})
             for name, colour, part in parts
         ]

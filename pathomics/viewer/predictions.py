@@ -20,18 +20,19 @@ _LISTED_FEATURES, _HOTSPOTS = 50, 5
 
 
 class Heatmap(NamedTuple):
-    """`rgba` has a pixel for each square of the grid. Its colours are fullest at `limit`."""
+    """`rgba` has a pixel for each cell of `cell_px`. Its colours are fullest at `limit`."""
 
     traced: SlideShares
     limit: float
     rgba: NDArray[np.uint8]
+    cell_px: NDArray[np.float64]
 
     @classmethod
     def of(cls, traced: SlideShares, limit: float) -> "Heatmap":
-        shares = np.clip(traced.totals / limit, -1, 1)
-        rgba = np.zeros((*(traced.squares.max(axis=0, initial=0) + 1)[::-1], 4), np.uint8)
-        rgba[*traced.squares.T[::-1]] = DIVERGING(0.5 + 0.5 * shares, bytes=True)
-        return cls(traced, limit, rgba)
+        picture, cell_px = traced.as_picture()
+        rgba, used = np.zeros((*picture.shape, 4), np.uint8), picture != 0
+        rgba[used] = DIVERGING(0.5 + 0.5 * np.clip(picture[used] / limit, -1, 1), bytes=True)
+        return cls(traced, limit, rgba, cell_px)
 
     def describe(self) -> dict[str, Any]:
         traced = self.traced

@@ -68,7 +68,7 @@ def cohort(catalogue: Catalogue, out: Path) -> Blueprint:
     @routes.get("/thumbnails/<name>")
     def thumbnail(name: str) -> Response:
         with catalogue.folder.open(name if name in catalogue.files else abort(404)) as file:
-            return _picture(small_picture(file.region, file.mpp))
+            return _picture(small_picture(file.region, file.mpp if file.has_scale else np.nan))
 
     return routes
 
@@ -91,6 +91,7 @@ def one_slide(catalogue: Catalogue, out: Path) -> Blueprint:
             **about,
             size=file.size.tolist(),
             mpp=file.mpp,
+            hasScale=file.has_scale,
             scanned=[thumbnail.origin.tolist(), far.tolist()],
             notes=[*filter(None, [slide.lack and f"Only a thumbnail is shown. {slide.lack}"]), *file.notes],
             types=[[kind, TYPE_COLOURS.get(kind, OTHER_COLOUR), count] for kind, count in file.type_counts.items()],
@@ -128,7 +129,7 @@ def one_slide(catalogue: Catalogue, out: Path) -> Blueprint:
         if layer == "nuclei":
             return _picture(slide.nuclei.draw(tile, request.args.get("measurement", ""), request.args.getlist("hide")))
         if layer == "shap":
-            return _picture(squares((found := heatmap(name)).rgba, found.traced.side_px, tile))
+            return _picture(squares((found := heatmap(name)).rgba, found.cell_px, tile))
         return _picture(slide.pixels(tile))
 
     @routes.get("/corrections")

@@ -43,7 +43,13 @@ function manage(name, choice, build) {
 async function areas() {
   const parts = await ask(`${api}/areas`);
   const key = (part) =>
-    element("p", {}, swatch(part.colour), part.name, element("span", {}, `${number(part.area_mm2, 2)} mm²`));
+    element(
+      "p",
+      {},
+      swatch(part.colour),
+      part.name,
+      element("span", {}, part.area_mm2 ? `${number(part.area_mm2, 2)} mm²` : ""),
+    );
   find("#areas .legend").replaceChildren(...parts.map(key));
   const style = (part, index) => ({ color: css(part.colour), weight: 2, fill: index > 0, fillOpacity: 0.4 });
   return L.layerGroup(

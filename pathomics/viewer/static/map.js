@@ -28,6 +28,7 @@ export function remember(values) {
 }
 
 function drawScaleBar() {
+  if (!slide.hasScale) return find("#scale-bar")?.remove();
   const micronsAPixel = slide.mpp / 2 ** map.getZoom();
   const power = 10 ** Math.floor(Math.log10(160 * micronsAPixel));
   const microns = power * [5, 2, 1].find((factor) => factor * power <= 160 * micronsAPixel);
