@@ -52,9 +52,18 @@ def jackknife_variance(values: NDArray) -> float:
     return float((len(values) - 2) * values[1:].var()) if np.isfinite(values).all() and len(values) > 3 else np.nan
 
 
-def jackknife_interval(values: NDArray, back: Callable[[NDArray], NDArray] = np.asarray) -> Estimate:
-    """From `jackknife` on a scale where the error is about normal; `back` leads from there."""
-    reach = special.stdtrit(max(len(values) - 2, 1), 0.975) * np.sqrt(jackknife_variance(values) or np.nan)
+def jackknife_interval(
+    values: NDArray, back: Callable[[NDArray], NDArray] = np.asarray, *, heavy_tails: bool = False
+) -> Estimate:
+    """From `jackknife` on a scale where the error is about normal; `back` leads from there.
+
+    With `heavy_tails` the variance rests on a few units, and Satterthwaite's degrees of freedom allow for that.
+    """
+    freedom, variance = max(len(values) - 2.0, 1), jackknife_variance(values) or np.nan
+    if heavy_tails and variance > 0:
+        squares = (values[1:] - values[1:].mean()) ** 2
+        freedom = min(freedom, squares.sum() ** 2 / (squares**2).sum())
+    reach = special.stdtrit(freedom, 0.975) * np.sqrt(variance)
     value, *ends = back(values[0] + np.array([0, -reach, reach])).tolist()
     return Estimate(value, *sorted(ends))
 

@@ -62,8 +62,8 @@ def errors(observed: NDArray, predicted: NDArray, groups: NDArray | None) -> dic
         unexplained, slopes = squared - np.log(variance), covariance / spread
     return {
         "r2": jackknife_interval(unexplained, lambda logs: 1 - np.exp(logs)) if _varies(observed) else Estimate(np.nan),
-        "mae": jackknife_interval(absolute, np.exp),
-        "rmse": jackknife_interval(squared / 2, np.exp),
+        "mae": jackknife_interval(absolute, np.exp, heavy_tails=True),
+        "rmse": jackknife_interval(squared / 2, np.exp, heavy_tails=True),
         "calibration_slope": jackknife_interval(slopes) if _varies(predicted) else Estimate(np.nan),
         "bias": jackknife_interval(jackknife([-misses], lambda means: means[0], groups)),
     }
