@@ -5,6 +5,7 @@ pathomics adapt slide=slides/ labels=features_by_hovernet/ nuclei=pantissue out=
 pathomics extract slide=slides/ nuclei.weights=adapted/adapted.safetensors
 """
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,8 @@ class Config(AdaptSettings):
 
 
 def run(config: Config, out: Path) -> None:
+    # Read as torch loads. Threads that spin while they wait are 25 times slower where another job holds a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from pathomics import api
 
     api.adapt(**vars(config) | {"out": out})
