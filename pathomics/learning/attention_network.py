@@ -112,5 +112,5 @@ def train_network(draw: Draw, target: Target, seed: int) -> dict[str, NDArray]:
                 optimiser.step()
         if _LOSSES[target.kind] is _cox_loss:  # it leaves the level free, but the folds' scores are pooled
             with torch.no_grad():
-                network.judge.bias -= scores_of(range(len(target))).mean()
+                network.judge.bias.sub_(scores_of(range(len(target))).mean())
     return {name: values.numpy() for name, values in network.state_dict().items()}

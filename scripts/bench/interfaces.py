@@ -14,7 +14,7 @@ from scripts.bench.common import Scene, command_cost, show
 from scripts.support.places import DATA
 
 _SLIDES = {"small": DATA / "slides/CMU-1-Small-Region.svs", "large": DATA / "slides/gastric_biopsy.svs"}
-_PATIENTS = {"small": 60, "large": 1000}
+_PATIENTS = {"small": 60, "large": 600}
 
 
 def _both(what: str, command: str, out: Path, **settings: object) -> None:
@@ -57,6 +57,6 @@ def interfaces(scene: Scene) -> None:
         _patients(count, 0).to_excel(known := folder / "known.xlsx", index=False)
         _patients(count, 1).to_csv(new := folder / "new.csv", index=False)
         for task, label in (("binary", "response"), ("multiclass", "kind"), ("regression", "amount")):
-            given = {"cohort": known, "clinical": "f*", "task": task, "label": label}
-            _both(f"{size}: train task={task}, with groups and sites", "train", folder / "study", **given)
+            given = {"cohort": known, "clinical": "f*", "task": task, "label": label, "repeats": 1}
+            _both(f"{size}: train task={task} repeats=1, groups and sites", "train", folder / "study", **given)
             _both(f"{size}: predict, with a validation report", "predict", out, model=folder / "study", cohort=new)
