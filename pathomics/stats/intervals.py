@@ -61,8 +61,7 @@ def jackknife_interval(
     """
     freedom, variance = max(len(values) - 2.0, 1), jackknife_variance(values) or np.nan
     if heavy_tails and variance > 0:
-        squares = (values[1:] - values[1:].mean()) ** 2
-        freedom = min(freedom, squares.sum() ** 2 / (squares**2).sum())
+        freedom = min(freedom, 2 * (freedom + 1) / max(stats.kurtosis(values[1:], fisher=False) - 1, 1))
     reach = special.stdtrit(freedom, 0.975) * np.sqrt(variance)
     value, *ends = back(values[0] + np.array([0, -reach, reach])).tolist()
     return Estimate(value, *sorted(ends))

@@ -43,6 +43,8 @@ def released(tmp_path_factory):
     archive = subprocess.run(["git", "archive", "60f64f8"], cwd=ROOT, capture_output=True, check=True).stdout
     subprocess.run(["tar", "-x"], cwd=source, input=archive, check=True)
     (source / "conf").rename(source / "pathomics/conf")
+    needed = ["--quiet", "--no-deps", f"--target={source}", "skops", "prettytable", "wcwidth"]  # by that release alone
+    subprocess.run([sys.executable, "-m", "pip", "install", *needed], check=True)
     planted_patients(20, features=3).to_csv(folder / "a.csv")
     planted_patients(24, seed=1, features=3)[4:].to_csv(folder / "b.csv")
     for name in COMMANDS:
