@@ -22,7 +22,7 @@ from scripts.support.maps import agreement, ask_tiatoolbox, decode, draw, lite_m
 from scripts.support.networks import seeded_window
 from scripts.support.nuclei_sets import read_whole_images
 from scripts.support.places import ROOT
-from tests.support import auc_of, run, table
+from tests.support import run, table
 
 # Benign images rightly have hardly any tumour nuclei.
 _EVERYONE = "min_tumour_nuclei=0"
@@ -69,8 +69,8 @@ def glas(data, tmp_path_factory):
 @pytest.mark.parametrize("options", [[], [_ALL_FAMILIES], ["learner=attention"]])
 def test_glas_benign_against_malignant(glas, tmp_path, options):
     run("train", f"cohort={glas}/glas.csv", f"features={glas}/features", _EVERYONE, *options, f"out={tmp_path}")
-    print("", table(tmp_path / "metrics.csv").query("metric == 'auc'").round(3), sep="\n")
-    assert auc_of(tmp_path) > 0.7
+    print("", (found := table(tmp_path / "metrics.csv").query("metric == 'auc'")).round(3), sep="\n")
+    assert found["value"].iloc[0] > 0.7
 
 
 def test_skin_is_marked_by_a_colon_model(data, glas, tmp_path):
@@ -124,8 +124,8 @@ def test_glas_images_of_new_donors_are_seldom_marked_unless_blurred(glas):
 _SQUIDPY = """
 import sys, numpy as np, scanpy as sc, squidpy as sq
 cells = sc.read_h5ad(sys.argv[1])
-sq.gr.spatial_neighbors(cells)
-assert (cells.obsp["spatial_connectivities"].sum(axis=1) == 6).all()  # as a grid, far neighbours would be dropped
+sq.gr.spatial_neighbors_knn(cells)
+assert (cells.obsp["spatial_connectivities"].sum(axis=1) == 6).all()
 sq.gr.nhood_enrichment(cells, "type", n_perms=100, seed=0, show_progress_bar=False)
 assert cells.uns["type_nhood_enrichment"]["zscore"].diagonal().max() > 10
 sq.pl.spatial_scatter(cells, color="type", shape=None, size=4, save=sys.argv[2])
