@@ -304,8 +304,8 @@ class PredictionSettings(ComputeSettings, CohortSettings, _PredictionInputs):
 @dataclass
 class ExportSettings:
     features: Path | None = None
-    embeddings: Path | None = None
     format: str = "csv"
+    embeddings: Path | None = None
     cohort: Path | None = None
     families: list[str] | None = None
     measurements: list[str] = field(default_factory=lambda: ["*"])
