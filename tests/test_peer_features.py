@@ -93,6 +93,8 @@ def test_clams_patches_are_compared_in_microns_where_the_pixel_sizes_are_known(t
 
 def test_one_of_several_encoders_must_be_chosen_and_damage_is_named(tmp_path):
     first, *_ = write_all("trident", tmp_path)
+    with pytest.raises(PathomicsError, match="no embeddings of conch_v15, but of uni_v1"):
+        api.train(COHORT, features=tmp_path, encoder="conch_v15", **QUICK)
     write_features("trident", tmp_path, "p00", values_of(0), CORNERS, 128, "conch_v15")
     with pytest.raises(PathomicsError, match="several sets"):
         api.train(COHORT, features=tmp_path, **QUICK)

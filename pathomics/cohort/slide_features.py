@@ -100,13 +100,9 @@ class FeatureFolder:
 
     def open(self, name: str) -> SlideFile:
         file, peer = self.files[name], self.peers.get(name)
-        return (
-            PeerSlide(file, self.rows.get(name))
-            if peer == file
-            else JoinedSlide(file, peer)
-            if peer
-            else SlideFile(file)
-        )
+        if peer == file:
+            return PeerSlide(file, self.rows.get(name))
+        return JoinedSlide(file, peer) if peer else SlideFile(file)
 
     def _named(self, slide: str) -> list[str]:
         """An id may come with its suffix, and a TCGA barcode stands for that patient's tumour slides."""
@@ -171,7 +167,15 @@ class FeatureFolder:
                     families += slide.families
             families = [family for family in families if family in default] or families
         with folder.open(self.reference(cohort)) as first:
-            if encoder and not self.peers:
+            if encoder and isinstance(first, JoinedSlide):
+                # CLAM's files name no encoder, so there only a folder can.
+                named = first.peer_record["encoder"]
+                if encoder != named and encoder not in first.peer.path.parts:
+                    raise PathomicsError(
+                        f"{first.peer.path} has no embeddings of {encoder}, but of {named or 'an unnamed encoder'}. "
+                        "Correct encoder=, or leave it out."
+                    )
+            elif encoder:
                 keys = [key for key in (encoder, EncoderSettings(encoder, library="timm").key) if key in first.encoders]
                 if not keys:
                     raise PathomicsError(
