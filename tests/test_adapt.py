@@ -135,6 +135,22 @@ def test_a_rule_pushes_out_its_type_and_a_floor_draws_in_only_its_share():
     assert likeness[drawn].min() > likeness[~drawn].max()
 
 
+def test_ruling_out_one_epithelial_type_favours_only_the_other():
+    outputs, (*_, slopes) = outputs_and_slopes(type_loss, batch_of(UNKNOWN, OF_REGIONS["no tumour"].allowed))
+    assert slopes[0, [0, 1, 3]].abs().max() < 1e-8
+    torch.testing.assert_close(slopes[0, 4], -slopes[0, 2])
+    assert (slopes[0, 2] / outputs[2].softmax(1)[0, 2]).std() < 1e-7
+
+
+def test_a_floor_that_is_met_pulls_no_further():
+    def sure_of_tumour(outputs, batch):
+        return type_loss((*outputs[:2], outputs[2] + 4 * (torch.arange(5) == 2)[:, None, None]), batch)
+
+    allowed = OF_REGIONS["tumour"].allowed
+    free, floored = (outputs_and_slopes(sure_of_tumour, batch_of(UNKNOWN, allowed, one))[1][2] for one in (0, 0.5))
+    torch.testing.assert_close(floored, free)
+
+
 def test_pairs_are_as_many_as_can_be_and_f1_follows_its_formula():
     # Pairing the closest first would leave one out.
     rows, columns = pair_centres(np.array([[0, 0], [12, 0]]), np.array([[11, 0], [23, 0], [90, 0]]))

@@ -1,11 +1,16 @@
 """The GPU's path against float32 on a CPU. Without a GPU, the same settings run on the CPU. Nothing is downloaded."""
 
+import json
+
 import numpy as np
 import pytest
+import shapely
 import torch
 import torchvision
 
-from pathomics import load_features
+from pathomics import load_features, segment_nuclei
+from pathomics.adaptation.run import run_adaptation
+from pathomics.adaptation.settings import AdaptSettings, ParentSettings
 from pathomics.extraction.extractor import Extractor
 from pathomics.extraction.jobs import Plan, SlideJob
 from pathomics.extraction.settings import ExtractionSettings
@@ -13,8 +18,12 @@ from pathomics.networks.devices import compute_threads
 from pathomics.networks.settings import ComputeSettings, EncoderSettings
 from pathomics.nuclei.finder import load_finder
 from pathomics.nuclei.matching import match_nuclei
+from pathomics.nuclei.models.small import shipped_weights
 from pathomics.nuclei.segment import segment_slide
 from pathomics.nuclei.settings import NucleiSettings
+from pathomics.nuclei.training.fields import Field, Rule
+from pathomics.nuclei.training.fit import Schedule, Training
+from pathomics.nuclei.weights_file import SmallNetwork
 from pathomics.slides.reader import ScaledSlide, Slide
 from pathomics.slides.sources import ArraySource
 from scripts.bench.plain_hovernet import plain_hovernet
@@ -60,3 +69,31 @@ def test_extraction_in_half_precision_agrees_and_is_recorded(device, tissue, tmp
         assert len(half.nuclei) == pytest.approx(len(full.nuclei), rel=0.03)
         np.testing.assert_allclose(half.embeddings, full.embeddings, atol=1e-4 * full.embeddings.max())
         assert half.stages == full.stages
+
+
+def test_a_training_step_has_the_cpus_loss(device, tissue, tmp_path):
+    field = Field("a", tissue[:200, :200])
+    field.add_region(np.ones((200, 200), bool), Rule.without("tumour", main="epithelium", floor=0.5))
+    field.add_outlines(discs((200, 200), [(60, 60)]), {1: Rule(("stroma",))})
+    network, schedule = SmallNetwork.load(shipped_weights("pantissue")).module, Schedule(2, 2, 96, 1e-5, 0.5, True)
+    losses = [
+        [float(loss) for loss in Training(network, schedule, one, tmp_path / name).run([field], np.ones(1), map)]
+        for name, one in (("a", torch.device("cpu")), ("b", device))
+    ]
+    assert losses[1] == pytest.approx(losses[0], rel=0.02)
+
+
+def test_adapted_weights_from_the_device_run_on_a_cpu(device, tissue, tmp_path):
+    write_slide(tmp_path / "a.svs", tissue[:200, :520])
+    region = {"type": "Feature", "geometry": shapely.box(0, 0, 520, 200).__geo_interface__}
+    (tmp_path / "a.geojson").write_text(json.dumps(region | {"properties": {"classification": {"name": "no tumour"}}}))
+    settings = AdaptSettings(
+        str(tmp_path / "a.svs"), tmp_path / "a.geojson", steps=3, device=str(device), nuclei=ParentSettings("pantissue")
+    )
+    weights = run_adaptation(settings, tmp_path / "out")
+    assert SmallNetwork.load(weights).digest != SmallNetwork.load(shipped_weights("pantissue")).digest
+    before, after = (
+        segment_nuclei(tissue[:256, :256], model="pantissue", weights=one, device="cpu").labels
+        for one in (None, weights)
+    )
+    assert match_nuclei(before, after).panoptic_quality > 0.5

@@ -5,18 +5,26 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from pathomics.core.compiled import kernel
 
+
+@kernel
 def distance_maps(labels: NDArray[np.integer]) -> NDArray[np.float32]:
     """HoVer-Net's targets (2, H, W): x then y offset from each nucleus's centre, scaled to -1..1 on each side."""
-    maps = np.zeros((2, *labels.shape), np.float32)
     rows, columns = np.nonzero(labels)
-    _, owner, areas = np.unique(labels[rows, columns], return_inverse=True, return_counts=True)
-    for axis, position in enumerate((columns, rows)):
-        offset = position - (np.bincount(owner, position) / areas)[owner]
-        side = 2 * owner + (offset > 0)
-        reach = np.full(2 * len(areas), 1e-6)
-        np.maximum.at(reach, side, np.abs(offset))
-        maps[axis, rows, columns] = offset / reach[side]
+    maps, count = np.zeros((2, *labels.shape), np.float32), int(labels.max()) + 1
+    for axis, positions in enumerate((columns, rows)):
+        area, total, low, high = np.zeros(count), np.zeros(count), np.full(count, np.inf), np.zeros(count)
+        for index, position in enumerate(positions):
+            label = labels[rows[index], columns[index]]
+            area[label] += 1
+            total[label] += position
+            low[label], high[label] = min(low[label], position), max(high[label], position)
+        for index, position in enumerate(positions):
+            label = labels[rows[index], columns[index]]
+            centre = total[label] / area[label]
+            reach = high[label] - centre if position > centre else centre - low[label]
+            maps[axis, rows[index], columns[index]] = (position - centre) / max(reach, 1e-6)
     return maps
 
 

@@ -1,4 +1,6 @@
-"""The GPU benchmark. It needs no network: both networks get seeded weights, and the decoder `lite`'s maps.
+"""The GPU benchmark. It needs no network: HoVer-Net and ResNet50 get seeded weights.
+
+After HoVer-Net has run, the decoder is given `lite`'s maps, which are of real density.
 
 python -m scripts.bench.cuda [--compile]
 python -m scripts.bench.cuda --device cpu --batch 1 --batches 1 --side 328      the same code, to try it
@@ -52,7 +54,7 @@ def _network(extractor: Extractor, scene: Scene, batch: int, batches: int) -> No
 
 
 def _extraction(extractor: Extractor, scene: Scene, side: int) -> None:
-    extractor.finder = scene.replaying(extractor.finder)
+    name = extractor.settings.nuclei.model
     extractor(SlideJob(scene.slide(min(side, 2000), min(side, 2000)), "warm-up"))
     slide, watcher = scene.slide(side, side), None
     if extractor.device.type == "cuda":
@@ -66,9 +68,8 @@ def _extraction(extractor: Extractor, scene: Scene, side: int) -> None:
         if watcher:
             watcher.terminate()
     rate = (time.perf_counter() - started) / outcome.area_mm2
-    show(
-        f"extraction of {outcome.area_mm2:.3g} mm², {outcome.nuclei:,} nuclei", f"{rate:.2f} s a mm²", rate <= 1, "1 s"
-    )
+    what = f"extraction with {name}, {outcome.area_mm2:.3g} mm², {outcome.nuclei:,} nuclei"
+    show(what, f"{rate:.2f} s a mm²", rate <= 1, "1 s")
     samples = [int(word) for word in watcher.communicate()[0].split() if word.isdecimal()] if watcher else []
     if samples:
         show("GPU busy", f"{np.mean(samples):.0f}%", np.mean(samples) >= 80, "80%")
@@ -89,10 +90,15 @@ def main() -> None:
         torch.manual_seed(0)
         torch.save(seeded_hovernet(), hovernet := f"{name}/hovernet.pth")
         torch.save(torchvision.models.resnet50().state_dict(), resnet := f"{name}/resnet.pth")
-        settings = ExtractionSettings(nuclei=NucleiSettings(weights=hovernet), encoder=EncoderSettings(weights=resnet))
-        extractor = Extractor(Plan(scene.folder, settings, ComputeSettings(compile=args.compile)), device)
-        _network(extractor, scene, args.batch, args.batches)
-        _extraction(extractor, scene, args.side)
+        encoder, compute = EncoderSettings(weights=resnet), ComputeSettings(compile=args.compile)
+        large, small = (
+            Extractor(Plan(scene.folder / one.model, ExtractionSettings(nuclei=one, encoder=encoder), compute), device)
+            for one in (NucleiSettings(weights=hovernet), NucleiSettings("pantissue"))
+        )
+        _network(large, scene, args.batch, args.batches)
+        large.finder = scene.replaying(large.finder)
+        for extractor in (large, small):
+            _extraction(extractor, scene, args.side)
 
 
 if __name__ == "__main__":

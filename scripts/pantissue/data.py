@@ -3,8 +3,10 @@
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,36 +15,31 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pathomics.core.settings import NETWORK_MPP
+from pathomics.core.threads import Threads
 from pathomics.nuclei.training.fields import ANY_TYPE, Field, Rule
-from pathomics.slides.box import Box
-from pathomics.slides.reader import Slide
+from scripts.pantissue.atlas import LABELS
 from scripts.support.nuclei_sets import read_training_images, read_whole_images
 
 #: Source, split and field. Checkpoints are chosen on the split "aside", which is taken from "train".
-Rows = Iterator[tuple[str, str, Field]]
+Row = tuple[str, str, Field]
+Rows = Iterator[Row]
 _CONSEP_ASIDE = ("train_3", "train_6", "train_16")
 # Whole slides, so that their scores speak for slides not seen.
 _SLIDES_ASIDE = ("BS16", "giardia")
-# The floors are model-labelled, and so are the corners of fields in gastric_biopsy.svs. Its glands and its carcinoma
-# share one stain, which therefore cannot tell them apart.
-CARCINOMA = Rule.without("epithelium", main="tumour", floor=0.65)
-GLANDS = Rule.without("tumour", main="epithelium", floor=0.45)
+# The floors are model-labelled.
+CARCINOMA = Rule.without("epithelium", main="tumour", floor=0.6)
+GLANDS = Rule.without("tumour", main="epithelium", floor=0.4)
 NO_TUMOUR = Rule.without("tumour")
+_OF_CONTENT = {"carcinoma": CARCINOMA, "epithelium": GLANDS, "no tumour": NO_TUMOUR}
+_OF_CONTENT["some carcinoma"] = Rule.without("epithelium", main="tumour", floor=0.35)
+_OF_CONTENT["stroma"] = Rule.without("tumour", "epithelium")
+_OF_CONTENT["gland"] = Rule(("epithelium", "lymphocyte"), "epithelium", 0.8)
 # TCGA's images are of cancers. In these, some or all of the epithelium looks benign (model-labelled).
 _TCGA_SETS = ("monuseg", "monusac", "brca_m2c")
 _NOT_ONLY_CARCINOMA = re.compile(
     "A7-A13F|E2-A1B5|G2-A2EK|G9-6348|KB-A93J|RD-A8N9|A7-A0DB|A7-A5ZW|A7-A5ZX|AC-A2FK|G9-6356.*_6|IZ-A6M9.*_2"
 )
 _EPITHELIAL = Rule(("tumour", "epithelium"))
-_BIOPSY = {
-    ("tumour-free", Rule.without("tumour", main="epithelium", floor=0.25)): [
-        *((6500, 1000), (7300, 1300), (8200, 1400), (7500, 2200), (8300, 2300), (6600, 4100), (8100, 4100)),
-        *((10700, 1600), (9600, 2500), (1100, 5100), (2200, 4800), (3200, 5200), (800, 8500), (2700, 8300)),
-    ],
-    ("tumour-free", NO_TUMOUR): [(6600, 2000), (2300, 6300), (3300, 6600)],
-    ("carcinoma", CARCINOMA): [(7700, 7500)],
-    ("carcinoma", Rule.without("epithelium", main="tumour", floor=0.4)): [(13000, 3200), (12000, 3900)],
-}
 
 
 def _rules(types: pd.Series) -> list[Rule]:
@@ -71,7 +68,8 @@ def _whole_images(data: Path, test: bool) -> Rows:
 
 def _marked(folder: Path, split: str) -> Rows:
     nuclei = pd.read_csv(folder / "nuclei.csv.gz", keep_default_na=False)
-    for row in pd.read_csv(folder / "index.csv", keep_default_na=False).query("split == @split").itertuples():
+
+    def read(row: Any) -> Row:
         rgb, zoom = np.array(Image.open(folder / "images" / f"{row.image}.jpg")), round(row.mpp / NETWORK_MPP)
         rgb = cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
         own = nuclei[nuclei["image"] == row.image]
@@ -88,7 +86,12 @@ def _marked(folder: Path, split: str) -> Rows:
         if carcinoma:
             field.rules = [Rule(("tumour",)) if rule == _EPITHELIAL else rule for rule in field.rules]
         aside = split == "train" and zlib.crc32((row.patient or row.image).encode()) % 12 == 0
-        yield row.set, "aside" if aside else split, field
+        return row.set, "aside" if aside else split, field
+
+    with Threads() as threads:
+        yield from threads.map(
+            read, pd.read_csv(folder / "index.csv", keep_default_na=False).query("split == @split").itertuples()
+        )
 
 
 def _diagnosed(folder: Path, split: str) -> Rows:
@@ -98,23 +101,26 @@ def _diagnosed(folder: Path, split: str) -> Rows:
         yield "carcinoma" if row.neoplastic else "tumour-free", "aside" if row.slide in _SLIDES_ASIDE else split, field
 
 
-def _biopsy(path: Path) -> Rows:
-    with Slide.open(path) as slide:
-        for (source, rule), corners in _BIOPSY.items():
-            for x, y in corners:
-                yield source, "train", _ruled(path.stem, slide.read(0, Box(x, y, 768, 768)), rule)
+def read_atlas_fields(folder: Path) -> Rows:
+    """Those that `scripts.pantissue.atlas` cut, with the circles that lie in them."""
+    circles = pd.read_csv(LABELS).query("radius > 0")
+    for row in pd.read_csv(folder / "index.csv").itertuples():
+        field = _ruled(row.slide, np.array(Image.open(folder / row.file)), _OF_CONTENT[row.content])
+        zoom = len(field.rgb) / row.side
+        for content, own in circles[circles["slide"] == row.slide].groupby("content"):
+            inside = np.zeros_like(field.known)
+            for x, y, radius in np.rint((own[["x", "y", "radius"]].to_numpy() - (row.left, row.top, 0)) * zoom):
+                cv2.circle(inside, (int(x), int(y)), int(radius), 1, cv2.FILLED)
+            if inside.any():
+                field.add_region(inside > 0, _OF_CONTENT[content])
+        yield "carcinoma" if "carcinoma" in row.content else "tumour-free", "train", field
 
 
-def read_fields(data: Path, split: str) -> dict[str, list[Field]]:
+def read_fields(data: Path, split: str, more: Iterable[Row] = ()) -> dict[str, list[Field]]:
     """`split` is train, aside or test. Only the last opens any test image."""
-    theirs = "test" if split == "test" else "train"
-    rows = [
-        *_whole_images(data, split == "test"),
-        *_marked(data / "nuclei", theirs),
-        *_diagnosed(data / "atlas", theirs),
-    ]
-    fields = defaultdict(list)
-    for source, own, field in [*rows, *_biopsy(data / "slides/gastric_biopsy.svs")]:
+    theirs, fields = "test" if split == "test" else "train", defaultdict(list)
+    readers = _whole_images(data, split == "test"), _marked(data / "nuclei", theirs), _diagnosed(data / "atlas", theirs)
+    for source, own, field in chain(*readers, more):
         if own == split:
             fields[source].append(field)
     return fields

@@ -12,8 +12,7 @@ _STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.0, 0.0, 0.0]])
 _STAINS[2] = np.cross(_STAINS[0], _STAINS[1])
 _STAINS /= np.linalg.norm(_STAINS, axis=1, keepdims=True)
 _UNMIX = np.linalg.inv(_STAINS).astype(np.float32)
-# Room around a crop, so that a nucleus on its border keeps its true centre.
-MARGIN = 24
+_DENSITIES = -np.log(np.arange(1, 257, dtype=np.float32) / 256)
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -21,7 +20,7 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 
 def _density(rgb: NDArray[np.uint8]) -> NDArray[np.float32]:
-    return -np.log((rgb.astype(np.float32) + 1) / 256)
+    return cv2.LUT(rgb, _DENSITIES)
 
 
 def _power(moments: NDArray, exponent: float) -> NDArray:
@@ -37,17 +36,19 @@ class Look(NamedTuple):
 
     @classmethod
     def of(cls, rgb: NDArray[np.uint8]) -> "Look":
+        step = 1 + len(rgb) // 400  # a sample of the pixels is enough for colours
         density = _density(rgb)
-        grey = density.mean(axis=2)
-        tissue = density[grey >= min(0.15, np.median(grey))]
+        grey = cv2.transform(density, np.full((1, 3), 1 / 3))
+        sample, darkness = density[::step, ::step], grey[::step, ::step]
+        tissue = sample[darkness >= min(0.15, np.median(darkness))]
         fine, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (1, 3))
         return cls(tissue.T @ tissue / len(tissue), float(np.std(grey - fine) / (np.std(fine - coarse) + 1e-6)))
 
     def imitate(self, other: "Look", rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """Give a crop that has this look the other, by the linear map that moves colours least. White stays white."""
         root, inverse = _power(self.moments, 0.5), _power(self.moments, -0.5)
-        density = _density(rgb) @ (inverse @ _power(root @ other.moments @ root, 0.5) @ inverse).astype(np.float32)
-        gain = np.clip((other.sharpness / (self.sharpness + 1e-6)) ** 2, 0.1, 2.5)
+        density = cv2.transform(_density(rgb), inverse @ _power(root @ other.moments @ root, 0.5) @ inverse)
+        gain = float(np.clip((other.sharpness / (self.sharpness + 1e-6)) ** 2, 0.1, 2.5))
         density += (gain - 1) * (density - cv2.GaussianBlur(density, (0, 0), 1))
         return np.clip(256 * np.exp(-np.maximum(density, 0)) - 1, 0, 255).astype(np.uint8)
 
@@ -55,32 +56,31 @@ class Look(NamedTuple):
 def restain(rgb: NDArray[np.uint8], labels: NDArray[np.uint16], rng: np.random.Generator) -> NDArray[np.uint8]:
     """Change the amount, hue and contrast of both stains. Some crops stay close to the original."""
     strength = 0.25 if rng.random() < 0.25 else 1.0
-    amounts = _density(rgb) @ _UNMIX
-    haematoxylin = np.maximum(amounts[..., 0], 0)
-    haematoxylin = 0.8 * (haematoxylin / 0.8) ** (_log_uniform(rng, 0.75, 1.5) ** strength)
+    haematoxylin, eosin, rest = cv2.split(cv2.transform(_density(rgb), _UNMIX.T))
+    haematoxylin = 0.8 * (np.maximum(haematoxylin, 1e-6) / 0.8) ** (_log_uniform(rng, 0.75, 1.5) ** strength)
     if strength == 1 and rng.random() < 0.4:
         # CoNSeP's nuclei are pale and open; elsewhere many are filled with dense chromatin.
         gains = rng.uniform(0.4, 1.2, int(labels.max()) + 1).astype(np.float32) * rng.uniform(0.1, 0.9)
         gains[0] = 0
         filling = cv2.GaussianBlur(gains[labels], (0, 0), rng.uniform(1.0, 2.2))
         haematoxylin += filling * (0.5 + 0.7 * np.minimum(haematoxylin, 1))
-    amounts[..., 0] = haematoxylin * _log_uniform(rng, 0.55, 2.2) ** strength
-    amounts[..., 1] *= _log_uniform(rng, 0.4, 2.8) ** strength
+    haematoxylin *= _log_uniform(rng, 0.55, 2.2) ** strength
+    eosin *= _log_uniform(rng, 0.4, 2.8) ** strength
     if strength == 1 and rng.random() < 0.4:
         # Dense cytoplasm and stroma, which must not be taken for nuclei however dark they are.
-        tissue = np.clip(cv2.GaussianBlur(amounts[..., 0] + amounts[..., 1], (0, 0), 1.0) * 2.5 - 0.4, 0, 1)
-        amounts[..., 1] += tissue * rng.uniform(0, 0.7)
-        amounts[..., 0] += tissue * rng.uniform(0, 0.25)
+        tissue = np.clip(cv2.GaussianBlur(haematoxylin + eosin, (0, 0), 1.0) * 2.5 - 0.4, 0, 1)
+        eosin += tissue * rng.uniform(0, 0.7)
+        haematoxylin += tissue * rng.uniform(0, 0.25)
     stains = _STAINS + strength * rng.normal(0, 0.1, (3, 3))
     stains[1] += strength * rng.uniform(0, 1, 3) * (0.25, 0, 0.45)
     stains[:2] = np.abs(stains[:2])
     stains /= np.linalg.norm(stains, axis=1, keepdims=True)
-    light = np.exp(-np.maximum(amounts @ stains.astype(np.float32), 0))
-    grey = light.mean(axis=2, keepdims=True)
-    light = grey + (light - grey) * _log_uniform(rng, 0.5, 1.35) ** strength
+    light = np.exp(-np.maximum(cv2.transform(cv2.merge([haematoxylin, eosin, rest]), stains.T), 0))
+    saturation = 1 / 3 + (np.eye(3) - 1 / 3) * _log_uniform(rng, 0.5, 1.35) ** strength
     black = strength * rng.uniform(0, 0.16) * rng.uniform(0.4, 1.3, 3)
     white = 1 + strength * (rng.uniform(-0.12, 0.08) + rng.normal(0, 0.02, 3))
-    return np.clip(255 * (black + light * (white - black)), 0, 255).astype(np.uint8)
+    display = 255 * np.column_stack([(white - black)[:, None] * saturation, black])
+    return np.clip(cv2.transform(light, display), 0, 255).astype(np.uint8)
 
 
 def rescan(rgb: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint8]:
@@ -96,7 +96,7 @@ def rescan(rgb: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint8
     elif optics < 0.6:
         pixels += rng.uniform(0.3, 1.5) * (pixels - cv2.GaussianBlur(pixels, (0, 0), rng.uniform(1, 2.5)))
     if rng.random() < 0.4:
-        pixels += rng.uniform(1, 8) * rng.standard_normal((*rgb.shape[:2], 1), np.float32)
+        pixels += cv2.merge([rng.uniform(1, 8) * rng.standard_normal(rgb.shape[:2], np.float32)] * 3)
     rgb = np.clip(pixels, 0, 255).astype(np.uint8)
     if rng.random() < 0.25:
         _, encoded = cv2.imencode(".jpg", rgb, (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 90))))
@@ -105,15 +105,18 @@ def rescan(rgb: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint8
 
 
 def random_view(centre: NDArray, crop_px: int, rng: np.random.Generator, zoom: float) -> Callable[..., NDArray]:
-    """What cuts the same turned, mirrored and scaled crop, with its margin, from each plane of an image."""
-    side = crop_px + 2 * MARGIN
+    """What cuts the same turned, mirrored and scaled crop from each plane of an image."""
     angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.7 else rng.integers(4) * np.pi / 2
     stretch = _log_uniform(rng, 1 / zoom, zoom) * np.exp(rng.normal(0, 0.07, 2)) * (rng.choice((-1, 1)), 1)
     linear = stretch[:, None] * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    to_image = np.column_stack([linear, centre - linear @ (side / 2, side / 2)])
 
-    def warp(plane: NDArray, interpolation: int, border: int = cv2.BORDER_CONSTANT) -> NDArray:
-        flags = interpolation | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(plane, to_image, (side, side), flags=flags, borderMode=border)
+    def warp(
+        plane: NDArray, interpolation: int = cv2.INTER_NEAREST, border: int = cv2.BORDER_CONSTANT, margin: int = 0
+    ) -> NDArray:
+        side = crop_px + 2 * margin
+        to_image = np.column_stack([linear, centre - linear @ (side / 2, side / 2)])
+        return cv2.warpAffine(
+            plane, to_image, (side, side), flags=interpolation | cv2.WARP_INVERSE_MAP, borderMode=border
+        )
 
     return warp

@@ -1,5 +1,7 @@
 """What each kind of label asks of the network. A pixel that no label describes asks nothing."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,6 +14,10 @@ from pathomics.nuclei.weights_file import TYPE_NAMES
 # The weight of a pixel in finding nuclei, by what is known of it: unknown, far, dot, background, nucleus.
 _CERTAINTY = (0.0, 0.3, 1.3, 1.0, 1.0)
 _SMOOTHING, _FLOOR_WEIGHT, _PARENT_TYPE_WEIGHT = 0.03, 0.6, 0.1
+# A floor stops pulling at this probability. Pulling on would draw in all that lies around its nuclei, too.
+_SURE = 0.7
+_POOLED_CROPS = 8
+_TUMOUR, _EPITHELIUM = TYPE_NAMES.index("tumour"), TYPE_NAMES.index("epithelium")
 
 
 def _slopes(distances: Tensor) -> Tensor:
@@ -41,42 +47,72 @@ def outline_loss(outputs: Outputs, batch: Batch) -> Tensor:
     """HoVer-Net's terms. Dots say only where there is a nucleus, and where there is none."""
     logit, distances, _ = outputs
     inside, traced = (batch.known == NUCLEUS).float(), batch.known >= BACKGROUND
-    present, certainty = inside + (batch.known == DOT), logit.new_tensor(_CERTAINTY)[batch.known]
+    present, certainty = inside + (batch.known == DOT), logit.new_tensor(_CERTAINTY)[batch.known.long()]
     probability = logit.sigmoid() * traced
     dice = 1 - (2 * (probability * inside).sum() + 1) / (probability.sum() + inside.sum() + 1)
     presence = functional.binary_cross_entropy_with_logits(logit, present, certainty)
     return 1.5 * presence + dice + _distance_loss((distances - batch.distances) * traced[:, None], inside)
 
 
+def _within_rules(type_logits: Tensor, allowed: Tensor) -> Tensor:
+    """Probabilities. Where a rule excludes one kind of epithelium, what looks like it is taken for the other kind.
+
+    Sharing it among all allowed types would teach that stroma and lymphocytes are safe answers everywhere.
+    """
+    chances = type_logits.detach().softmax(1).clamp(min=1e-12)
+    allowed = allowed[:, : chances.shape[1]]
+    kept = chances * allowed
+    if chances.shape[1] == len(TYPE_NAMES):
+        excluded = chances - kept
+        for one, other in ((_TUMOUR, _EPITHELIUM), (_EPITHELIUM, _TUMOUR)):
+            kept[:, one] += excluded[:, other] * allowed[:, one]
+    return functional.normalize(kept, p=1, eps=1e-20)
+
+
+def _nearest_to_floors(logs: Tensor, floors: Tensor) -> Tensor:
+    """For each type, the pixels that are likeliest to have it, as many as its floor asks for.
+
+    A floor holds for a whole region, which a few crops together stand for better than each alone.
+    """
+    pools = (-1, math.gcd(len(logs), _POOLED_CROPS))
+    floors, likeness = (planes.unflatten(0, pools).transpose(1, 2) for planes in (floors, logs.detach()))
+    ranks = likeness.masked_fill(floors == 0, -torch.inf).flatten(2).argsort(descending=True).argsort()
+    return (ranks < floors.sum((2, 3, 4))[..., None]).view(floors.shape).transpose(1, 2).flatten(0, 1)
+
+
 def type_loss(outputs: Outputs, batch: Batch) -> Tensor:
-    """The likelihood of the allowed types, and of a floor's type for the pixels that are nearest to having it."""
+    """Towards the allowed types, and towards a floor's type for the pixels that are nearest to having it."""
     logit, _, type_logits = outputs
     logs = type_logits.log_softmax(1)
-    allowed, floors = batch.allowed[:, : logs.shape[1]], batch.floors[:, : logs.shape[1]]
     nuclear = _nuclear(logit, batch.known) & ~batch.allowed.all(1)
-    losses = -(1 - _SMOOTHING) * logs.masked_fill(~allowed, -30).logsumexp(1) - _SMOOTHING * logs.mean(1)
-    # A floor holds for a whole region, which the batch's crops together stand for better than each alone.
-    floors, likeness = ((planes * nuclear[:, None]).transpose(0, 1).flatten(1) for planes in (floors, logs.detach()))
-    ranks = likeness.masked_fill(floors == 0, -torch.inf).argsort(1, descending=True).argsort(1)
-    nearest = (ranks < floors.sum(1, keepdim=True)).unflatten(1, nuclear.shape).transpose(0, 1)
-    return _mean_over(losses - _FLOOR_WEIGHT * (logs * nearest).sum(1), nuclear)
+    # Nothing would stop smoothing from evening out the many types that a region allows.
+    smoothing = _SMOOTHING * (batch.allowed.sum(1, keepdim=True) <= 2)
+    wanted = (1 - smoothing) * _within_rules(type_logits, batch.allowed) + smoothing / logs.shape[1]
+    nearest = _nearest_to_floors(logs, batch.floors[:, : logs.shape[1]] * nuclear[:, None])
+    return _mean_over(-(wanted * logs + _FLOOR_WEIGHT * nearest * logs.clamp(max=math.log(_SURE))).sum(1), nuclear)
 
 
-def _within_rules(chances: Tensor, allowed: Tensor) -> Tensor:
-    """Where a rule excludes one kind of epithelium, what looks like it is taken for the other kind."""
-    allowed = allowed[:, : chances.shape[1]]
-    kept, pair = chances * allowed, [TYPE_NAMES.index("tumour"), TYPE_NAMES.index("epithelium")]
-    if chances.shape[1] == len(TYPE_NAMES):
-        kept[:, pair] += (chances - kept)[:, pair[::-1]] * allowed[:, pair]
-    return kept
+def _imitation(
+    outputs: Outputs, model: Outputs, known: Tensor, allowed: Tensor, typed: Tensor
+) -> tuple[Tensor, Tensor]:
+    """How far the outlines are from the model's where `known` leaves them open, and the types where `typed`."""
+    (logit, distances, type_logits), (its_logit, its_distances, its_types) = outputs, model
+    unknown, untraced = (known == UNKNOWN).float(), known < BACKGROUND
+    presence = functional.binary_cross_entropy_with_logits(logit, its_logit.sigmoid(), unknown)
+    shapes = _distance_loss((distances - its_distances) * untraced[:, None], its_logit.sigmoid() * untraced)
+    types = functional.cross_entropy(type_logits, _within_rules(its_types, allowed), reduction="none")
+    return 3 * presence + 2 * shapes, _mean_over(types, _nuclear(its_logit, known) & typed)
 
 
 def parent_loss(outputs: Outputs, parent: Outputs, batch: Batch) -> Tensor:
     """Holds what no label describes to what the parent network says, so that a few labels do not undo the rest."""
-    (logit, distances, type_logits), (old_logit, old_distances, old_types) = outputs, parent
-    unknown, untraced = (batch.known == UNKNOWN).float(), batch.known < BACKGROUND
-    presence = functional.binary_cross_entropy_with_logits(logit, old_logit.sigmoid(), unknown)
-    shapes = _distance_loss((distances - old_distances) * untraced[:, None], old_logit.sigmoid() * untraced)
-    types = functional.cross_entropy(type_logits, _within_rules(old_types.softmax(1), batch.allowed), reduction="none")
-    untyped = _nuclear(old_logit, batch.known) & (batch.allowed.sum(1) > 2)
-    return 3 * presence + 2 * shapes + _PARENT_TYPE_WEIGHT * _mean_over(types, untyped)
+    outlines, types = _imitation(outputs, parent, batch.known, batch.allowed, batch.allowed.sum(1) > 2)
+    return outlines + _PARENT_TYPE_WEIGHT * types
+
+
+def teacher_loss(outputs: Outputs, teacher: Outputs, batch: Batch) -> Tensor:
+    """Follows a larger network everywhere: it fills in weak labels, and evens out the errors of strong ones."""
+    outlines, types = _imitation(
+        outputs, teacher, torch.full_like(batch.known, UNKNOWN), batch.allowed, batch.allowed.any(1)
+    )
+    return outlines + types
