@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from pathomics.nuclei.training.fields import Field, Rule
 
-_ENLARGED = (1.4, 1.9)
+_ENLARGED = (1.35, 1.85)
 
 
 def _ripples(side: int, wave_px: float, rng: np.random.Generator) -> NDArray[np.float32]:

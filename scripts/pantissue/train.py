@@ -29,7 +29,7 @@ from scripts.pantissue.teacher import ENCODER, Teacher
 
 #: Of the crops. Within a source, a field's share grows with its side.
 SHARES = {"pannuke": 0.26, "consep": 0.16, "monuseg": 0.13, "cpm15": 0.01, "gbm40": 0.01, "brca_m2c": 0.1}
-SHARES |= {"monusac": 0.03, "tumour-free": 0.18, "carcinoma": 0.06, "atypia": 0.06}
+SHARES |= {"monusac": 0.03, "tumour-free": 0.16, "carcinoma": 0.06, "atypia": 0.08}
 _TWINS, _CHECKPOINTS = 3, 6
 
 
