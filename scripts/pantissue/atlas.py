@@ -2,7 +2,7 @@
 
 python -m scripts.pantissue.atlas DATA CLONES FIELDS
 
-CLONES holds a clone of each slide's repository, under its name. `atlas/index.csv` in DATA gives them and their commits.
+CLONES holds a clone of each slide's repository, under its name. `atlas/index.csv` in DATA lists them.
 """
 
 import argparse
@@ -25,13 +25,13 @@ _FIELD_PX = 768
 class DeepZoom:
     """The finest level of a pyramid in a git repository."""
 
-    def __init__(self, clone: Path, commit: str, name: str) -> None:
-        self._clone, self._stem = clone, f"{commit}:{name}"
+    def __init__(self, clone: Path, name: str) -> None:
+        self._clone, self._stem = clone, f"HEAD:{name}"
         sizes = {key: int(value) for key, value in re.findall(r'(\w+)="(\d+)"', self._file(".dzi").decode())}
         self._tile, self._overlap = sizes["TileSize"], sizes["Overlap"]
         self._level = math.ceil(math.log2(max(sizes["Width"], sizes["Height"])))
         properties = self._file("_files/vips-properties.xml").decode()
-        self.mpp = float(re.findall(r"mpp-x</name>\s*<value[^>]*>([^<]*)", properties)[0])
+        self.mpp = 1000 / float(re.findall(r"xres</name>\s*<value[^>]*>([^<]*)", properties)[0])
 
     def _file(self, ending: str) -> bytes:
         return subprocess.check_output(["git", "-C", self._clone, "cat-file", "blob", self._stem + ending])
@@ -57,7 +57,7 @@ def main() -> None:
     rows = []
     for name, fields in pd.read_csv(LABELS).query("radius == 0").groupby("slide"):
         repository = sources["repository"][name].partition("/")[2]
-        slide = DeepZoom(args.clones / repository, sources["commit"][name], name[len(repository) + 1 :] or "HE")
+        slide = DeepZoom(args.clones / repository, name[len(repository) + 1 :] or "HE")
         side = round(_FIELD_PX * NETWORK_MPP / slide.mpp)
         for row in fields.itertuples():
             left, top, file = row.x - side // 2, row.y - side // 2, f"{name}_{row.x}_{row.y}.jpg"
