@@ -1,5 +1,5 @@
-# Any Debian-like image with Python 3.11, its venv module and its headers.
-ARG BASE=python:3.11-slim-bookworm
+# Any Debian-like image with Python 3.14, its venv module and its headers.
+ARG BASE=python:3.14-slim
 # hadolint ignore=DL3006
 FROM ${BASE}
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import is_dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 import yaml
 
@@ -15,7 +15,6 @@ from pathomics.core.errors import PathomicsError
 from pathomics.core.settings import check_choice
 from pathomics.tables.sheets import NamedFrame
 
-T = TypeVar("T")
 #: By group, the setting that names the option.
 NAME_KEYS = {"learner": "name", "nuclei": "model", "tissue": "method", "encoder": "name"}
 _TABLES = ("cohort", "table", "expression", "predictions", "feature_values", "fold_table")
@@ -74,7 +73,7 @@ def _built(kind: Any, values: Mapping[str, Any], prefix: str, frames: dict[int, 
     return kind(**{name: _converted(prefix + name, value, hints[name], frames) for name, value in values.items()})
 
 
-def settings_from(kind: type[T], keywords: Mapping[str, Any]) -> T:
+def settings_from[T](kind: type[T], keywords: Mapping[str, Any]) -> T:
     """A group is given by an option's name, or as a dict or in dotted keywords, which may hold that name."""
     values: dict[str, Any] = {}
     hints = get_type_hints(kind)

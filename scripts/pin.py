@@ -3,8 +3,6 @@
 .venv/bin/python scripts/pin.py > docker/core.txt
 .venv/bin/python scripts/pin.py omics survival timm > docker/full.txt
 .venv-tiatoolbox/bin/python scripts/pin.py tiatoolbox > docker/tiatoolbox.txt
-
-Hold soupsieve at 3.0.1 first: later ones refuse Debian's Python 3.11.2, on which `make verify` builds the image.
 """
 
 import sys
@@ -24,7 +22,7 @@ def main() -> None:
                 new = {(canonicalize_name(needed.name), its_extra) for its_extra in ("", *needed.extras)} - seen
                 waiting += new
                 seen |= new
-    print("# Written by scripts/pin.py, for Python 3.11 on Linux x86-64.")
+    print("# Written by scripts/pin.py, for Python 3.14 on Linux x86-64.")
     for name in sorted({name for name, _ in seen} - {"pathomics"}):
         print(f"{name}=={distribution(name).version}")
 

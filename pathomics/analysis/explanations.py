@@ -86,7 +86,7 @@ class Clusters:
 
         def share(rows: NDArray) -> tuple[int, int, Estimate]:
             cases = clinical.target[rows].cases
-            return cases.sum(), len(cases), proportion(cases, clinical.groups_in(rows))
+            return int(cases.sum()), len(cases), proportion(cases, clinical.groups_in(rows))
 
         cohorts = clinical.by_cohort().items()
         cases = {

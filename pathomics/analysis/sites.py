@@ -64,7 +64,7 @@ def _site_rows(
     names = np.unique(sites[rows]).tolist()
 
     def cases(rows: NDArray) -> float:
-        return target[rows].cases.sum() if target.count_metric else np.nan
+        return int(target[rows].cases.sum()) if target.count_metric else np.nan
 
     for site in names:
         here = rows & (sites == site)

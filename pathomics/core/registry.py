@@ -7,14 +7,12 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pathomics.core.settings import check_choice
 
-T = TypeVar("T")
 
-
-class Registry(Mapping[str, T]):
+class Registry[T](Mapping[str, T]):
     """By name, each `kind` at the top level of a module of `package`, or of the `folder` in `$PATHOMICS_PLUGINS`."""
 
     def __init__(self, package: str, kind: type, folder: str) -> None:

@@ -2,11 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 from pathomics.core.errors import PathomicsError, listing
-
-T = TypeVar("T")
 
 PAPER_FAMILIES = ("pNUC", "pMENV", "pSCSD")
 TASKS = ("binary", "multiclass", "regression", "survival")
@@ -26,6 +24,6 @@ def check_range(key: str, value: float | None, low: float, high: float) -> None:
         raise PathomicsError(f"{key}={value} is out of range. Use a value from {low:g} to {high:g}.")
 
 
-def part_of(whole: Any, kind: type[T]) -> T:
+def part_of[T](whole: Any, kind: type[T]) -> T:
     """The settings of class `kind` that a larger set of settings holds."""
     return kind(**{entry.name: getattr(whole, entry.name) for entry in fields(kind)})  # type: ignore[arg-type]

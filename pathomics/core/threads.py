@@ -5,10 +5,6 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import TypeVar
-
-A = TypeVar("A")
-B = TypeVar("B")
 
 # Each thread holds blocks and, on a CPU, a network's activations; more than this must be asked for.
 _MOST_THREADS = 16
@@ -23,7 +19,7 @@ def default_threads(share: int = 1) -> int:
     return min(max(min(limits) // share, 1), _MOST_THREADS)
 
 
-def ordered_map(pool: Executor, function: Callable[[A], B], items: Iterable[A], ahead: int) -> Iterator[B]:
+def ordered_map[A, B](pool: Executor, function: Callable[[A], B], items: Iterable[A], ahead: int) -> Iterator[B]:
     """`map` on a pool that draws at most `ahead` items beyond the result last taken."""
     running: deque[Future[B]] = deque()
     try:
@@ -45,11 +41,11 @@ class Threads(ThreadPoolExecutor):
         self.count = count or default_threads()
         super().__init__(self.count, "pathomics", initializer)
 
-    def stream(self, function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
+    def stream[A, B](self, function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
         return ordered_map(self, function, items, self.count + 1)
 
 
-def in_processes(function: Callable[..., B], calls: Sequence[tuple], workers: int) -> list[B]:
+def in_processes[B](function: Callable[..., B], calls: Sequence[tuple], workers: int) -> list[B]:
     """For work that holds the GIL. Each call gets one BLAS thread, so that results do not depend on `workers`."""
     from joblib import Parallel, delayed, parallel_config
     from threadpoolctl import threadpool_limits

@@ -11,7 +11,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -24,7 +23,6 @@ from pathomics.core.threads import Threads, ordered_map
 from pathomics.networks.devices import DEVICE_TOLERANCE, card_error, make_current, relative_error
 from pathomics.networks.precision import GuardedNetwork, Outputs
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 # Two streams let one batch be copied and checked while the other is computed.
@@ -106,7 +104,7 @@ class Runner:
         pixels = min(_GPU_BATCH_PIXELS, free_bytes // (_GPU_BYTES_A_PIXEL * _GPU_STREAMS))
         return max(1, pixels // side_px**2)
 
-    def stream(self, threads: Threads, jobs: Iterable[tuple[T, list[NDArray]]]) -> Iterator[tuple[T, list[Outputs]]]:
+    def stream[T](self, threads: Threads, jobs: Iterable[tuple[T, list[NDArray]]]) -> Iterator[tuple[T, list[Outputs]]]:
         """For each (tag, images), in order, yield (tag, each image's outputs). Batches run across jobs."""
         waiting: deque[tuple[T, int]] = deque()
 

@@ -8,7 +8,6 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -24,7 +23,6 @@ from pathomics.nuclei.pixels import Objects
 from pathomics.slides.box import Box
 from pathomics.slides.grid import BlockPixels
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 #: A clump is split on a canvas of its bounding box. A larger one is cut first, to bound memory.
@@ -103,7 +101,7 @@ class Decoder:
         self._extent, self._shape = extent, (extent.height, extent.width)
         self._extremes = np.zeros((blocks, 4), np.float32)
 
-    def stream(
+    def stream[T](
         self,
         outputs: Iterable[tuple[BlockPixels, list[Outputs]]],
         device: torch.device,

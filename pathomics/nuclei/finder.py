@@ -5,7 +5,6 @@ import timeit
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -26,7 +25,6 @@ from pathomics.slides.grid import BlockPixels, Tiling
 from pathomics.slides.reader import ScaledSlide
 from pathomics.slides.synthetic import draw_field
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 COARSEST_MPP = 1.0
@@ -115,7 +113,7 @@ class NucleusFinder:
         """What has run since `announce`."""
         return "+".join(sorted(self.runner.precisions_used))
 
-    def find(
+    def find[T](
         self,
         blocks: Iterable[BlockPixels],
         count: int,

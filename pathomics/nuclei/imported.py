@@ -4,7 +4,6 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -22,8 +21,6 @@ from pathomics.slides.box import Box
 from pathomics.slides.grid import BlockPixels, Tiling
 from pathomics.slides.reader import ScaledSlide
 from pathomics.tables.table import folded
-
-T = TypeVar("T")
 
 ENDINGS = (
     (".json", "_cells.json", ".geojson", "_cells.geojson", ".db"),
@@ -133,7 +130,7 @@ class ImportedNuclei:
         objects = collect(np.cumsum([len(part) for part in places]), rows, columns)
         return Nuclei(objects, pixels.rgb[rows - read.y, columns - read.x], self._types[kept], self._confidence[kept])
 
-    def find(
+    def find[T](
         self,
         blocks: Iterable[BlockPixels],
         count: int,

@@ -65,7 +65,7 @@ def other_stain(rgb: NDArray[np.uint8], glass: NDArray) -> str | None:
     bluish = (stained & (np.abs(red - 1.02 * green) <= 0.14 * green) & (blue < 0.88 * green)).sum()
     brown = (stained & (blue > 1.05 * green) & (red < 0.9 * green) & (green < 1.5)).sum()
     # Brown alone is a margin's dye, or dirt.
-    if bluish + min(brown, 10 * bluish) > max(eosin, 0.005 * green.size):
+    if bluish + np.minimum(brown, 10 * bluish) > np.maximum(eosin, 0.005 * green.size):
         return "it is mostly blue or brown with no eosin, like an immunostain"
     if not _saturation(smooth).any() and stained.mean() > 0.005:
         return "it has no colour"

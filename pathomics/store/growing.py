@@ -1,6 +1,7 @@
 """Datasets that grow by whole chunks, which the threads compress as HDF5's own shuffle and gzip filters would."""
 
 from collections import deque
+from collections.abc import Buffer
 from concurrent.futures import Executor, Future
 
 import h5py
@@ -9,7 +10,7 @@ from imagecodecs import deflate_encode
 from numpy.typing import NDArray
 
 #: Each with its offset in the dataset.
-_Chunks = list[tuple[tuple[int, ...], bytes | bytearray]]
+_Chunks = list[tuple[tuple[int, ...], Buffer]]
 _MOST_WAITING = 4
 
 

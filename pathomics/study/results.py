@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from shap import Explanation as ShapExplanation
 
 log = logging.getLogger(__name__)
-R = TypeVar("R", bound="Result")
 
 
 class Figures(Mapping[str, Figure]):
@@ -125,7 +124,7 @@ def prediction_table(cohort: Cohort, target: Target, predictions: pd.DataFrame) 
     return table
 
 
-def delivered(
+def delivered[R: Result](
     compute: Callable[[], R], out: str | Path | None, command: str, inputs: list[Path | None], names: Iterable[str]
 ) -> R:
     """Also written to any `out`, which is claimed first, so that a mistake in it shows before the work."""

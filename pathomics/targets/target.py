@@ -195,7 +195,7 @@ class Target(ABC):
     ) -> dict[str, Estimate]:
         """Of the scores, and of any other columns of `calibration`'s predictions."""
         discrimination = self.discrimination(self.scores_in(predictions), groups, out_of_fold=out_of_fold)
-        cases = {self.count_metric: Estimate(self.cases.sum())} if self.count_metric else {}
+        cases = {self.count_metric: Estimate(int(self.cases.sum()))} if self.count_metric else {}
         return {"patients": Estimate(len(self)), **cases, self.metric: discrimination}
 
     def main_metrics(

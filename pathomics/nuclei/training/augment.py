@@ -107,7 +107,7 @@ def rescan(rgb: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint8
 def random_view(centre: NDArray, crop_px: int, rng: np.random.Generator, zoom: float) -> Callable[..., NDArray]:
     """What cuts the same turned, mirrored and scaled crop from each plane of an image."""
     angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.7 else rng.integers(4) * np.pi / 2
-    stretch = _log_uniform(rng, 1 / zoom, zoom) * np.exp(rng.normal(0, 0.07, 2)) * (rng.choice((-1, 1)), 1)
+    stretch = _log_uniform(rng, 1 / zoom, zoom) * np.exp(rng.normal(0, 0.07, 2)) * np.array([rng.choice((-1, 1)), 1])
     linear = stretch[:, None] * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
     def warp(

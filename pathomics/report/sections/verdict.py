@@ -74,7 +74,7 @@ def _doubt_sizes(report: Report, scores: Scores) -> None:
     few = [
         f"{scores.title(cohort)} has {counted(len(set(groups[rows])), 'group')}"
         for cohort, rows in scores.clinical.by_cohort().items()
-        if len(set(groups[rows])) < min(rows.sum(), _FEW)
+        if len(set(groups[rows])) < min(int(rows.sum()), _FEW)
     ]
     if few:
         survival = " Those of survival are too narrow with so few." if scores.clinical.endpoints else ""
