@@ -1,5 +1,6 @@
 """Starts a command under Hydra. A user's mistake ends it with one message and a non-zero status."""
 
+import argparse
 import atexit
 import contextlib
 import dataclasses
@@ -144,6 +145,8 @@ def launch(name: str) -> None:
     ConfigStore.instance().store(f"{name}_schema", schema)
     # Makes Hydra raise, where it would print a traceback and exit.
     os.environ["HYDRA_FULL_ERROR"] = "1"
+    # One of Hydra 1.3's help texts is not a string, which argparse would refuse.
+    argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     def job(config: DictConfig) -> None:
