@@ -145,7 +145,7 @@ def test_batch_correction_equals_combat_seq(data, pasilla):
 
 
 def test_new_patients_are_corrected_each_by_themselves():
-    counts, batches = simulated_counts(80, GENES).to_numpy(float), np.arange(80) % 2
+    counts, batches = simulated_counts(80, GENES).to_numpy(float, copy=True), np.arange(80) % 2
     counts[batches == 1, :50] *= 4
     features = np.column_stack([counts, batches])
     normaliser = CountNormaliser().fit(features[:50])

@@ -53,7 +53,7 @@ def test_hovernet_equals_tiatoolbox(seeded):
 def test_both_checkpoint_forms_are_the_same_weights(seeded, tmp_path):
     torch.save(seeded, tmp_path / "tiatoolbox.pth")
     wrapped = {"desc": {f"module.{name}": value for name, value in seeded.items()}}
-    torch.save(wrapped, tmp_path / "hover_net.tar", _use_new_zipfile_serialization=False)
+    torch.save(wrapped, tmp_path / "hover_net.tar")
     assert load(tmp_path / "tiatoolbox.pth").weights == load(tmp_path / "hover_net.tar").weights
 
 

@@ -83,10 +83,11 @@ class Stabiliser(BaseEstimator):
             )
             data.vst_fit()
         # Where no curve fits, PyDESeq2 turns to one dispersion for all genes.
-        trend = data.uns.get(
-            "vst_trend_coeffs", [stats.trim_mean(data.var["vst_genewise_dispersions"].dropna(), 0.001), 0]
-        )
-        self.asymptote_, self.extra_poisson_ = map(float, trend)
+        trend = data.uns.get("vst_trend_coeffs") or {
+            "a0": stats.trim_mean(data.var["vst_genewise_dispersions"].dropna(), 0.001),
+            "a1": 0,
+        }
+        self.asymptote_, self.extra_poisson_ = float(trend["a0"]), float(trend["a1"])
         return self
 
     def size_factors(self, counts: NDArray) -> NDArray:

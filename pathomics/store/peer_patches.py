@@ -1,7 +1,6 @@
 """Patch features as TRIDENT, CLAM and STAMP write them, and where in their folders they are."""
 
 import re
-import zipfile
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
@@ -83,7 +82,7 @@ class PeerPatches:
             import torch
 
             # Only tensors can be loaded so; no code in the file is run.
-            tensor = torch.load(self.path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(self.path)).detach()
+            tensor = torch.load(self.path, "cpu", weights_only=True, mmap=True).detach()
             file, self.values, facts = {}, (tensor.float() if tensor.itemsize < 4 else tensor).numpy(), {}
         else:
             file = self._open(self.path)

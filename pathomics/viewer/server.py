@@ -6,11 +6,12 @@ import secrets
 import tempfile
 import threading
 import webbrowser
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
 from cheroot import wsgi
+from cheroot.server import HTTPConnection
 from flask import Flask, Response, abort, jsonify, redirect, request
 
 from pathomics.core.errors import PathomicsError
@@ -64,12 +65,21 @@ def _application(catalogue: Catalogue, out: Path, token: str) -> Flask:
     return app
 
 
+class _Connection(HTTPConnection):
+    def close(self) -> None:
+        """Cheroot leaves this to the collector, which prints a traceback for each tile that the browser gave up on."""
+        with suppress(OSError):
+            self.wfile.close()
+        super().close()
+
+
 class Viewer:
     """It serves on loopback until it is closed. `url` holds the token."""
 
     def __init__(self, settings: ViewSettings, out: Path) -> None:
         catalogue, token = Catalogue(settings), secrets.token_urlsafe(32)
         server = wsgi.Server(("127.0.0.1", settings.port), _application(catalogue, out, token), numthreads=4)
+        server.ConnectionClass = _Connection
         try:
             server.prepare()
         except OSError as error:
