@@ -35,7 +35,7 @@ def shell(*arguments, **options):
 def base(tmp_path_factory):
     """Like python:slim, it has Python's headers and no compiler."""
     root = tmp_path_factory.mktemp("base") / "root"
-    shell("mmdebstrap", "--variant=minbase", "--include=python3-venv,libpython3-dev,ca-certificates", "bookworm", root)
+    shell("mmdebstrap", "--variant=minbase", "--include=python3-venv,libpython3-dev,ca-certificates", "forky", root)
     assert not (root / "usr/bin/gcc").exists()
     # It trusts what this machine does, for the sake of mirrors and proxies.
     shutil.copy(ssl.get_default_verify_paths().cafile, root / "etc/ssl/certs/ca-certificates.crt")
