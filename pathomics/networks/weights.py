@@ -36,8 +36,8 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         content = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
     except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, OSError, LookupError) as error:
         raise PathomicsError(
-            f"{path} is damaged, is in the format from before torch 1.6, or holds more than tensors, and such files are "
-            "never run. Download it again, or save only its state_dict with a newer torch."
+            f"{path} is damaged, is in the format from before torch 1.6, or holds more than tensors, and such files "
+            "are never run. Download it again, or save only its state_dict with a newer torch."
         ) from error
     if isinstance(content, Mapping):
         content = content.get("desc", content)

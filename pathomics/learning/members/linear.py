@@ -1,6 +1,7 @@
 """Linear members. The logistic ones score in log-odds."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,12 @@ from pathomics.targets.tasks import LABELS
 _PENALTIES = np.logspace(-1, 6, 15)
 
 
+def _penalised(c: float, **options: Any) -> LogisticRegression:
+    """scikit-learn 1.10 replaces C with its inverse, and scikit-survival needs an earlier one."""
+    model = LogisticRegression(**options)
+    return model.set_params(alpha=1 / c) if hasattr(model, "alpha") else model.set_params(C=c)
+
+
 def _through_components(fitted: Pipeline) -> Linear:
     coefficients = fitted[0].components_.T @ fitted[1].coef_.ravel()
     return Linear(coefficients, float(fitted[1].intercept_[0] - fitted[0].mean_ @ coefficients))
@@ -25,7 +32,7 @@ def _lasso(patients: int, seed: int) -> list[Fit]:
 
 
 def _logistic(patients: int, seed: int) -> list[Fit]:
-    return fits(Linear.of, *(LogisticRegression(C=strength, max_iter=1000) for strength in (1, 0.1, 0.01)))
+    return fits(Linear.of, *(_penalised(strength, max_iter=1000) for strength in (1, 0.1, 0.01)))
 
 
 def _fit_ridge(values: NDArray, labels: NDArray) -> Linear:
@@ -48,8 +55,8 @@ def _ridge(patients: int, seed: int) -> list[Fit]:
 
 
 def _elastic_net(patients: int, seed: int) -> list[Fit]:
-    net = partial(LogisticRegression, l1_ratio=0.5, solver="saga", max_iter=500, tol=1e-3, random_state=seed)
-    return fits(Linear.of, *(net(C=strength) for strength in (1, 0.3, 3)))
+    net = partial(_penalised, l1_ratio=0.5, solver="saga", max_iter=500, tol=1e-3, random_state=seed)
+    return fits(Linear.of, *(net(strength) for strength in (1, 0.3, 3)))
 
 
 def _linear_net(patients: int, seed: int) -> list[Fit]:
