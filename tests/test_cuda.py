@@ -11,6 +11,7 @@ import torchvision
 from pathomics import load_features, segment_nuclei
 from pathomics.adaptation.run import run_adaptation
 from pathomics.adaptation.settings import AdaptSettings, ParentSettings
+from pathomics.core.threads import Threads
 from pathomics.extraction.extractor import Extractor
 from pathomics.extraction.jobs import Plan, SlideJob
 from pathomics.extraction.settings import ExtractionSettings
@@ -76,10 +77,11 @@ def test_a_training_step_has_the_cpus_loss(device, tissue, tmp_path):
     field.add_region(np.ones((200, 200), bool), Rule.without("tumour", main="epithelium", floor=0.5))
     field.add_outlines(discs((200, 200), [(60, 60)]), {1: Rule(("stroma",))})
     network, schedule = SmallNetwork.load(shipped_weights("pantissue")).module, Schedule(2, 2, 96, 1e-5, 0.5, True)
-    losses = [
-        [float(loss) for loss in Training(network, schedule, one, tmp_path / name).run([field], np.ones(1), map)]
-        for name, one in (("a", torch.device("cpu")), ("b", device))
-    ]
+    with Threads(1) as threads:
+        losses = [
+            list(Training(network, schedule, one, tmp_path / name).run([field], np.ones(1), threads))
+            for name, one in (("a", torch.device("cpu")), ("b", device))
+        ]
     assert losses[1] == pytest.approx(losses[0], rel=0.02)
 
 

@@ -122,7 +122,7 @@ def run_adaptation(settings: AdaptSettings, out: Path, progress: Callable[[int, 
         if training.step:
             log.info("Going on from step %s of %s.", f"{training.step:,}", f"{steps:,}")
         torch.set_num_threads(threads.count)
-        for _ in training.run(material.learn, weights_of(material.places), threads.stream):
+        for _ in training.run(material.learn, weights_of(material.places), threads):
             progress(training.step, steps)
         save_network(training.result, description, results.staging / WEIGHTS)
         unlabelled = [field for field, place in zip(material.learn, material.places, strict=True) if not place.amounts]

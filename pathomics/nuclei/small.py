@@ -6,11 +6,11 @@ from torch.nn import functional
 from pathomics.networks.resnet import ResNetTrunk, standardise
 
 
-def doubled(features: Tensor) -> Tensor:
+def _doubled(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0)
 
 
-def conv_norm_relu(inputs: int, outputs: int, size: int) -> nn.Sequential:
+def _conv_norm_relu(inputs: int, outputs: int, size: int) -> nn.Sequential:
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=False),
         nn.BatchNorm2d(outputs),
@@ -18,17 +18,17 @@ def conv_norm_relu(inputs: int, outputs: int, size: int) -> nn.Sequential:
     )
 
 
-class Merge(nn.Module):
+class _Merge(nn.Module):
     """Doubles the resolution of coarse features and refines them with finer ones."""
 
     def __init__(self, coarse: int, fine: int, outputs: int) -> None:
         super().__init__()
         self.coarse = nn.Conv2d(coarse, outputs, 1, bias=False)
         self.fine = nn.Conv2d(fine, outputs, 1, bias=False)
-        self.refine = conv_norm_relu(outputs, outputs, 3)
+        self.refine = _conv_norm_relu(outputs, outputs, 3)
 
     def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
-        return self.refine(self.fine(fine) + doubled(self.coarse(coarse)))
+        return self.refine(self.fine(fine) + _doubled(self.coarse(coarse)))
 
 
 class Lite(nn.Module):
@@ -37,10 +37,10 @@ class Lite(nn.Module):
     def __init__(self, types: int) -> None:
         super().__init__()
         self.trunk = ResNetTrunk(depths=(2, 2, 2), bottleneck=False)
-        self.merge8 = Merge(256, 128, 96)
-        self.merge4 = Merge(96, 64, 64)
-        self.refine4 = conv_norm_relu(64, 64, 3)
-        self.merge2 = Merge(64, 64, 32)
+        self.merge8 = _Merge(256, 128, 96)
+        self.merge4 = _Merge(96, 64, 64)
+        self.refine4 = _conv_norm_relu(64, 64, 3)
+        self.merge2 = _Merge(64, 64, 32)
         self.outline = nn.Conv2d(32, 3 * 4, 3, padding=1)
         # A nucleus has one type, so a quarter of the resolution is enough.
         self.type_detail = nn.Conv2d(64, types, 1)
@@ -57,7 +57,7 @@ class Lite(nn.Module):
         return outline[:, 0], outline[:, 1:], self.type_logits(quarter, eighth, sixteenth)
 
     def type_logits(self, quarter: Tensor, eighth: Tensor, sixteenth: Tensor) -> Tensor:
-        return self.type_detail(quarter) + doubled(self.type_context(eighth))
+        return self.type_detail(quarter) + _doubled(self.type_context(eighth))
 
 
 class PanTissue(Lite):
@@ -65,14 +65,14 @@ class PanTissue(Lite):
 
     def __init__(self, types: int) -> None:
         super().__init__(types)
-        self.wide = nn.Sequential(*(conv_norm_relu(256, 256, 3) for _ in range(3)))
-        self.typing16 = conv_norm_relu(256, 96, 1)
-        self.typing8 = conv_norm_relu(96, 64, 3)
+        self.wide = nn.Sequential(*(_conv_norm_relu(256, 256, 3) for _ in range(3)))
+        self.typing16 = _conv_norm_relu(256, 96, 1)
+        self.typing8 = _conv_norm_relu(96, 64, 3)
         self.type_context = nn.Conv2d(64, types, 1)
 
     def type_logits(self, quarter: Tensor, eighth: Tensor, sixteenth: Tensor) -> Tensor:
-        context = sixteenth + doubled(self.wide(functional.avg_pool2d(sixteenth, 2)))
-        return super().type_logits(quarter, self.typing8(eighth + doubled(self.typing16(context))), sixteenth)
+        context = sixteenth + _doubled(self.wide(functional.avg_pool2d(sixteenth, 2)))
+        return super().type_logits(quarter, self.typing8(eighth + _doubled(self.typing16(context))), sixteenth)
 
 
 ARCHITECTURES: dict[str, type[Lite]] = {"lite": Lite, "pantissue": PanTissue}

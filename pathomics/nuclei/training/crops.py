@@ -62,5 +62,4 @@ def draw_batch(fields: Sequence[Field], crop_px: int, restained: float, rng: np.
     """One crop of each field. The share `restained` get a random stain, and as many of the rest the next field's."""
     others = [*fields[1:], fields[0]]
     crops = (_crop(field, other, crop_px, restained, rng) for field, other in zip(fields, others, strict=True))
-    batch = Batch(*(torch.from_numpy(np.stack(part)) for part in zip(*crops, strict=True)))
-    return batch._replace(distances=batch.distances.half())
+    return Batch(*(torch.from_numpy(np.stack(part)) for part in zip(*crops, strict=True)))

@@ -3,7 +3,7 @@
 import copy
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,15 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from pathomics.core.files import replacing
-from pathomics.networks.precision import Outputs
+from pathomics.core.threads import Threads
 from pathomics.nuclei.training.crops import Batch, draw_batch
 from pathomics.nuclei.training.fields import Field
-from pathomics.nuclei.training.losses import outline_loss, parent_loss, teacher_loss, type_loss
+from pathomics.nuclei.training.losses import outline_loss, parent_loss, type_loss
 
-#: Like `map`, on threads or processes.
-Stream = Callable[[Callable[[int], Batch], range], Iterable[Batch]]
 _SAVE_EVERY_S = 30
 
 
@@ -47,24 +45,13 @@ class Schedule:
 
 
 class Training:
-    """Goes on from the file `state`, if there is one. `result` is a moving average of the weights.
+    """Goes on from the file `state`, if there is one. `result` is a moving average of the weights."""
 
-    A `teacher` is already on the device.
-    """
-
-    def __init__(
-        self,
-        network: nn.Module,
-        schedule: Schedule,
-        device: torch.device,
-        state: Path,
-        teacher: nn.Module | None = None,
-    ) -> None:
+    def __init__(self, network: nn.Module, schedule: Schedule, device: torch.device, state: Path) -> None:
         self.schedule, self._device, self._state = schedule, device, state
         self._network = copy.deepcopy(network).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._network.train(not schedule.fine_tuning)
         self._parent = copy.deepcopy(self._network).requires_grad_(False) if schedule.fine_tuning else None
-        self._teacher = teacher and teacher.eval().requires_grad_(False)
         memory = get_ema_multi_avg_fn(1 - 1 / np.clip(schedule.steps / 10, 1, 500))
         self._average = AveragedModel(self._network, multi_avg_fn=memory, use_buffers=True)
         groups: dict[tuple[float, int], list[nn.Parameter]] = defaultdict(list)
@@ -93,19 +80,13 @@ class Training:
         with replacing(self._state) as unfinished, unfinished.open("wb") as file:
             torch.save({"step": self.step} | parts, file)
 
-    def _learn(self, batch: Batch) -> Tensor:
+    def _learn(self, batch: Batch) -> float:
         rgb = batch.rgb.permute(0, 3, 1, 2) / 255
-
-        def outputs_of(network: nn.Module) -> Outputs:
-            with torch.autocast(self._device.type, torch.bfloat16, enabled=self.schedule.bfloat16):
-                return tuple(output.float() for output in network(rgb))
-
-        outputs = outputs_of(self._network)
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self.schedule.bfloat16):
+            outputs = tuple(output.float() for output in self._network(rgb))
         loss = outline_loss(outputs, batch) + type_loss(outputs, batch)
         if self._parent:
-            loss += parent_loss(outputs, outputs_of(self._parent), batch)
-        if self._teacher:
-            loss += teacher_loss(outputs, outputs_of(self._teacher), batch)
+            loss += parent_loss(outputs, self._parent(rgb), batch)
         for group in self._optimiser.param_groups:
             group["lr"] = group["pace"] * self.schedule.rate(self.step + 1)
         self._optimiser.zero_grad()
@@ -113,9 +94,9 @@ class Training:
         nn.utils.clip_grad_norm_(self._network.parameters(), 2.0)
         self._optimiser.step()
         self._average.update_parameters(self._network)
-        return loss.detach()
+        return loss.item()
 
-    def run(self, fields: Sequence[Field], weights: NDArray, stream: Stream) -> Iterator[Tensor]:
+    def run(self, fields: Sequence[Field], weights: NDArray, threads: Threads) -> Iterator[float]:
         """Yields each step's loss. Fields are drawn in proportion to `weights`; a step's crops depend on it alone."""
         schedule = self.schedule
 
@@ -125,8 +106,8 @@ class Training:
             return draw_batch([fields[index] for index in chosen], schedule.crop_px, schedule.restained, rng)
 
         saved = time.monotonic()
-        for batch in stream(draw, range(self.step + 1, schedule.steps + 1)):
-            loss = self._learn(Batch(*(part.to(self._device, non_blocking=True) for part in batch)))
+        for batch in threads.stream(draw, range(self.step + 1, schedule.steps + 1)):
+            loss = self._learn(Batch(*(part.to(self._device) for part in batch)))
             self.step += 1
             if time.monotonic() - saved > _SAVE_EVERY_S or self.step == schedule.steps:
                 self._save()

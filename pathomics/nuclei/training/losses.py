@@ -16,7 +16,6 @@ _CERTAINTY = (0.0, 0.3, 1.3, 1.0, 1.0)
 _SMOOTHING, _FLOOR_WEIGHT, _PARENT_TYPE_WEIGHT = 0.03, 0.6, 0.1
 # A floor stops pulling at this probability. Pulling on would draw in all that lies around its nuclei, too.
 _SURE = 0.7
-_POOLED_CROPS = 8
 _TUMOUR, _EPITHELIUM = TYPE_NAMES.index("tumour"), TYPE_NAMES.index("epithelium")
 
 
@@ -72,12 +71,11 @@ def _within_rules(type_logits: Tensor, allowed: Tensor) -> Tensor:
 def _nearest_to_floors(logs: Tensor, floors: Tensor) -> Tensor:
     """For each type, the pixels that are likeliest to have it, as many as its floor asks for.
 
-    A floor holds for a whole region, which a few crops together stand for better than each alone.
+    A floor holds for a whole region, which the batch's crops together stand for better than each alone.
     """
-    pools = (-1, math.gcd(len(logs), _POOLED_CROPS))
-    floors, likeness = (planes.unflatten(0, pools).transpose(1, 2) for planes in (floors, logs.detach()))
-    ranks = likeness.masked_fill(floors == 0, -torch.inf).flatten(2).argsort(descending=True).argsort()
-    return (ranks < floors.sum((2, 3, 4))[..., None]).view(floors.shape).transpose(1, 2).flatten(0, 1)
+    floors, likeness = (planes.transpose(0, 1) for planes in (floors, logs.detach()))
+    ranks = likeness.masked_fill(floors == 0, -torch.inf).flatten(1).argsort(descending=True).argsort()
+    return (ranks < floors.sum((1, 2, 3))[:, None]).view(floors.shape).transpose(0, 1)
 
 
 def type_loss(outputs: Outputs, batch: Batch) -> Tensor:
@@ -92,27 +90,12 @@ def type_loss(outputs: Outputs, batch: Batch) -> Tensor:
     return _mean_over(-(wanted * logs + _FLOOR_WEIGHT * nearest * logs.clamp(max=math.log(_SURE))).sum(1), nuclear)
 
 
-def _imitation(
-    outputs: Outputs, model: Outputs, known: Tensor, allowed: Tensor, typed: Tensor
-) -> tuple[Tensor, Tensor]:
-    """How far the outlines are from the model's where `known` leaves them open, and the types where `typed`."""
-    (logit, distances, type_logits), (its_logit, its_distances, its_types) = outputs, model
-    unknown, untraced = (known == UNKNOWN).float(), known < BACKGROUND
-    presence = functional.binary_cross_entropy_with_logits(logit, its_logit.sigmoid(), unknown)
-    shapes = _distance_loss((distances - its_distances) * untraced[:, None], its_logit.sigmoid() * untraced)
-    types = functional.cross_entropy(type_logits, _within_rules(its_types, allowed), reduction="none")
-    return 3 * presence + 2 * shapes, _mean_over(types, _nuclear(its_logit, known) & typed)
-
-
 def parent_loss(outputs: Outputs, parent: Outputs, batch: Batch) -> Tensor:
     """Holds what no label describes to what the parent network says, so that a few labels do not undo the rest."""
-    outlines, types = _imitation(outputs, parent, batch.known, batch.allowed, batch.allowed.sum(1) > 2)
-    return outlines + _PARENT_TYPE_WEIGHT * types
-
-
-def teacher_loss(outputs: Outputs, teacher: Outputs, batch: Batch) -> Tensor:
-    """Follows a larger network everywhere: it fills in weak labels, and evens out the errors of strong ones."""
-    outlines, types = _imitation(
-        outputs, teacher, torch.full_like(batch.known, UNKNOWN), batch.allowed, batch.allowed.any(1)
-    )
-    return outlines + types
+    (logit, distances, type_logits), (old_logit, old_distances, old_types) = outputs, parent
+    unknown, untraced = (batch.known == UNKNOWN).float(), batch.known < BACKGROUND
+    presence = functional.binary_cross_entropy_with_logits(logit, old_logit.sigmoid(), unknown)
+    shapes = _distance_loss((distances - old_distances) * untraced[:, None], old_logit.sigmoid() * untraced)
+    types = functional.cross_entropy(type_logits, _within_rules(old_types, batch.allowed), reduction="none")
+    untyped = _nuclear(old_logit, batch.known) & (batch.allowed.sum(1) > 2)
+    return 3 * presence + 2 * shapes + _PARENT_TYPE_WEIGHT * _mean_over(types, untyped)
