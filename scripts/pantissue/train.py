@@ -42,7 +42,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds consep, nuclei and atlas")
     parser.add_argument("fields", type=Path, help="what scripts.pantissue.atlas wrote")
     parser.add_argument("run", type=Path, help="folder for the state and the checkpoints")
-    parser.add_argument("--steps", type=int, default=23_500)
+    parser.add_argument("--steps", type=int, default=22_500)
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--bfloat16", action="store_true", help="faster on a GPU, and on a CPU that has it")
     args = parser.parse_args()

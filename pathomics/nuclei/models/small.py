@@ -46,6 +46,6 @@ PANTISSUE = _small(
     "pantissue",
     NON_COMMERCIAL,
     16,
-    "Nuclei were found by pantissue, a small network that can take a whole carcinoma for normal epithelium, as it "
+    "Nuclei were found by pantissue, a small network that can take most of a carcinoma for normal epithelium, as it "
     "does squamous carcinoma of the lung. Check the types on every slide before publishing.",
 )
