@@ -40,8 +40,9 @@ lint: install
 	$(BIN)/lint-imports
 	npx --yes @biomejs/biome@2.6.13 check --error-on-warnings
 
+# Some mirrors set a timeout of years, which overflows in httpcore2 2.19. Threads that spin slow the other worker.
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	HF_HUB_ETAG_TIMEOUT=600 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 verify: install .venv-tiatoolbox/.installed cellprofiler
 	$(BIN)/pytest -m verify -s
